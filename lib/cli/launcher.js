@@ -7,6 +7,7 @@ import { createRequire } from "node:module";
 import { constants } from "node:os";
 import { delimiter, dirname, join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { runInstaller } from "../dev/installer.js";
 import { findPrograms } from "../dev/programs.js";
 
 const SOURCE_CONDITION = "--conditions=levelset-source";
@@ -47,19 +48,6 @@ async function findNode() {
   return node;
 }
 
-/**
- * @param {string} program
- * @param {string[]} args
- * @param {import("node:child_process").SpawnOptions} options
- * @returns {Promise<number>}
- */
-async function run(program, args, options) {
-  child = spawn(program, args, options);
-  const [code, signal] = await once(child, "exit");
-  child = undefined;
-  return code ?? exitCodeFor(signal);
-}
-
 function hasDependencies() {
   const { dependencies, devDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   // npm writes .package-lock.json last, so an interrupted install lacks it.
@@ -78,15 +66,17 @@ async function launch() {
   const env = { ...process.env };
   if (node !== process.execPath) env.PATH = `${dirname(node)}${delimiter}${env.PATH}`;
   if (fromSource && !hasDependencies()) {
-    console.error("Installing npm dependencies…");
     const args = ["install", "--no-save", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
-    const code = await run("npm", args, { cwd: root, env, stdio: ["ignore", 2, 2] });
-    if (code !== 0) throw new Error(`\`npm install\` failed in ${root}.`);
+    const failure = await runInstaller("Installing npm dependencies…", "npm", args, { cwd: root, env });
+    if (failure) throw new Error(`\`npm install\` failed in ${root} (${failure}).`);
   }
   const inherited = (env.NODE_OPTIONS ?? "").replaceAll(SOURCE_CONDITION, "");
   env.NODE_OPTIONS = `${inherited} ${fromSource ? SOURCE_CONDITION : ""}`.trim();
   // The channel carries nothing. It closes if this process is killed, which tells the CLI to stop.
-  return run(node, entryArguments(), { env, stdio: ["inherit", "inherit", "inherit", "ipc"] });
+  child = spawn(node, entryArguments(), { env, stdio: ["inherit", "inherit", "inherit", "ipc"] });
+  const [code, signal] = await once(child, "exit");
+  child = undefined;
+  return code ?? exitCodeFor(signal);
 }
 
 /** @param {NodeJS.Signals} signal */

@@ -1,6 +1,6 @@
-import { spawnSync } from "node:child_process";
 import { existsSync, globSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { runInstaller } from "../dev/installer.js";
 import { shellWord } from "../dev/shell.ts";
 import { ownPackage } from "./own-package.ts";
 import { packOwnCopy } from "./pack-own-copy.ts";
@@ -78,7 +78,7 @@ function filesOf(template: string, name: string): Map<string, string> {
   ]);
 }
 
-export function createProject(given: string, { template, install }: { template: string; install: boolean }): void {
+export async function createProject(given: string, { template, install }: { template: string; install: boolean }) {
   const dir = resolve(given);
   const name = operatorNameOf(dir);
   const files = filesOf(template, name);
@@ -94,9 +94,8 @@ export function createProject(given: string, { template, install }: { template: 
     writeFileSync(join(dir, path), text);
   }
   if (install) {
-    console.error("Installing npm dependencies…");
     const args = ["install", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"];
-    if (spawnSync("npm", args, { cwd: dir, stdio: ["ignore", 2, 2] }).status !== 0) {
+    if (await runInstaller("Installing npm dependencies…", "npm", args, { cwd: dir })) {
       throw new Error(`The project is written, but \`npm install\` failed. Run it again in ${dir}.`);
     }
   }

@@ -1,9 +1,8 @@
 // Plain JavaScript with no dependencies, because the launcher runs this on Node 20.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { accessSync, chmodSync, constants, statSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { cachedDirectory } from "./cache.js";
+import { runInstaller } from "./installer.js";
 
 /**
  * @template {string} Name
@@ -55,16 +54,10 @@ async function installFromCondaForge({ packages, advice }, missing, prefix) {
         `(https://mamba.readthedocs.io), with which Levelset fetches ${packages.join(" ")} from conda-forge.`,
     );
   }
-  console.error(`Installing ${packages.join(" ")} from conda-forge into ${prefix}. This happens once.`);
   const args = ["create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", ...packages];
-  // Progress goes to stderr, so that a command's own output can still be piped.
-  const child = spawn(installer, args, { stdio: ["ignore", 2, 2] });
-  const cancel = () => child.kill();
-  process.once("exit", cancel);
-  const [code, signal] = await once(child, "exit").finally(() => process.off("exit", cancel));
-  if (code !== 0) {
-    throw new Error(`${installer} could not install ${packages.join(" ")} (${signal ?? `exit ${code}`}). ${byHand}.`);
-  }
+  const names = packages.join(" ");
+  const failure = await runInstaller(`Installing ${names} from conda-forge. This happens once.`, installer, args);
+  if (failure) throw new Error(`${installer} could not install ${names} (${failure}). ${byHand}.`);
 }
 
 /**

@@ -44,6 +44,29 @@ test("on a pipe, the table is one line for each change of Ready or Reason", () =
   assert.match(take(), /^.*Site\/a +True\n.*Site\/b +- +\(deleted\)\n$/);
 });
 
+test("on a pipe, every row lines up with the headings above it", () => {
+  const { screen, take } = screenOn({});
+  for (const name of ["a", "medium-name", "long".repeat(8), "b"]) screen.show([row(name, "False", "Broken", "Why.")]);
+  const lines = take().trimEnd().split("\n");
+  assert.equal(lines.filter((line) => line.includes("NAMESPACE")).length, 2);
+  let column = 0;
+  for (const line of lines) {
+    if (line.includes("NAMESPACE")) column = line.indexOf("REASON");
+    else assert.match(line.slice(column), /^(Broken|\(deleted\))/, lines.join("\n"));
+  }
+});
+
+test("on a pipe, a demo's objects are listed once, when it is over", () => {
+  const { screen, take } = screenOn({});
+  const demo = (...args) => ({ ...row(...args), namespace: "demo-one" });
+  screen.holdBack(["demo-one"]);
+  screen.show([demo("a", "Unknown"), demo("b", "True")]);
+  screen.show([demo("a", "True"), row("mine", "True")]);
+  assert.match(take(), /^.*MESSAGE\n.*Site\/mine +True\n$/);
+  screen.holdBack([]);
+  assert.match(take(), /^ {2}demo-one +Site\/a +True\n$/);
+});
+
 test("on a terminal, the table fits the window and shows the worst rows", () => {
   const { screen, take } = screenOn({ isTTY: true, columns: 60, rows: 10 });
   const healthy = Array.from({ length: 50 }, (_, index) => row(`a${index}`, "True"));

@@ -58,6 +58,16 @@ describe("finding programs", { concurrency: true }, () => {
     assert.match(installs()[0], /--override-channels --channel conda-forge tools=2$/);
   });
 
+  test("an install prints one line, and the installer's output only if it fails", async (t) => {
+    const { dir, find } = machine(t, { micromamba: `seq 200; echo "no such package" >&2; ${installer}` });
+    writeFileSync(join(dir, "offline"), "");
+    await assert.rejects(find(), ({ stderr }) => /^200$/m.test(stderr) && /^no such package$/m.test(stderr));
+    rmSync(join(dir, "offline"));
+    const { stdout, stderr } = await find();
+    assert.equal(stderr, "Installing tools=2 from conda-forge. This happens once.\n");
+    assert.match(stdout, /^.*tool\n$/);
+  });
+
   test("an install that failed or was killed is done again, and cleared away", async (t) => {
     const { dir, find, installs } = machine(t, { mamba: installer });
     writeFileSync(join(dir, "offline"), "");

@@ -12,6 +12,8 @@ import { rehearsal } from "../webhook.ts";
 
 const DEMO_LABEL = "levelset.dev/demo";
 
+export const namespaceOf = ({ name }: Pick<Demo, "name">) => `demo-${name}`;
+
 function createStage({ admin, hasAdmission }: DemoOptions, namespace: string, say: (text: string) => void): Stage {
   const { client, transport } = admin;
   let skipsAdmission = false;
@@ -99,7 +101,7 @@ export async function playDemos(demos: readonly Demo[], options: DemoOptions): P
         print(`Demo ${name} is skipped: it needs ${absent.join(" and ")}.`);
         return "skipped";
       }
-      const namespace = `demo-${name}`;
+      const namespace = namespaceOf({ name });
       const lines = [`\nDemo ${name}: ${title}`];
       try {
         await freshNamespace(admin.client, namespace);

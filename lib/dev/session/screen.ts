@@ -15,6 +15,8 @@ export interface Row {
 export interface Screen {
   print(text: string): void;
   show(rows: readonly Row[]): void;
+  /** In a pipe, holds back the rows of these namespaces until the next call, so that they do not interrupt a demo. */
+  holdBack(namespaces: readonly string[]): void;
   close(): void;
 }
 
@@ -29,14 +31,22 @@ const HEADINGS: Row = {
 };
 const COLUMNS = ["namespace", "object", "ready", "reason"] as const;
 const WIDEST_CELL = 48;
+/** A pipe cannot be redrawn, so its columns start wide enough for most later rows. */
+const PIPE_WIDTHS = [12, 24, 7, 20];
 
 const asText = (text: string) => text.split("\n").map(printable).join("\n");
 const idOf = (row: Row) => `${row.namespace} ${row.object}`;
 const rank = (row: Row) => ({ False: 0, True: 2 })[row.ready] ?? 1;
 
-function formatRows(rows: readonly Row[]): string[] {
-  const cell = (text: string) => truncate(printable(text), WIDEST_CELL);
-  const widths = COLUMNS.map((column) => rows.reduce((max, row) => Math.max(max, cell(row[column]).length), 0));
+const cell = (text: string) => truncate(printable(text), WIDEST_CELL);
+
+function widthsOf(rows: readonly Row[], least: readonly number[] = []): number[] {
+  return COLUMNS.map((column, index) =>
+    rows.reduce((max, row) => Math.max(max, cell(row[column]).length), least[index] ?? 0),
+  );
+}
+
+function formatRows(rows: readonly Row[], widths = widthsOf(rows)): string[] {
   return rows.map((row) => {
     const cells = COLUMNS.map((column, index) => cell(row[column]).padEnd(widths[index] ?? 0));
     return [...cells, printable(row.message.replace(/\s+/g, " "))].join("  ").trimEnd();
@@ -74,6 +84,7 @@ function terminalScreen(output: Output): Screen {
       rows = next.toSorted((a, b) => rank(a) - rank(b) || idOf(a).localeCompare(idOf(b)));
       draw();
     },
+    holdBack() {},
     close() {
       live.done();
       rows = [];
@@ -81,29 +92,46 @@ function terminalScreen(output: Output): Screen {
   };
 }
 
-/** For a file or a pipe: a line for each change of Ready or Reason, as `kubectl get --watch` prints. */
+/** For a file or a pipe: a line for each change of Ready or Reason. The headings come again if a column must widen. */
 function plainScreen(output: Output): Screen {
-  let known = new Map<string, Row>();
-  let needsHeadings = true;
+  let latest: readonly Row[] = [];
+  let heldBack: readonly string[] = [];
+  let printed = new Map<string, Row>();
+  let widths: number[] | undefined;
+
+  function printChanges(): void {
+    const rows = latest.filter((row) => !heldBack.includes(row.namespace));
+    const before = printed;
+    printed = new Map(rows.map((row) => [idOf(row), row]));
+    const changed = rows.filter((row) => {
+      const old = before.get(idOf(row));
+      return old?.ready !== row.ready || old.reason !== row.reason;
+    });
+    const deleted = [...before.values()].filter((row) => !printed.has(idOf(row)));
+    const news = [...changed, ...deleted.map((row) => ({ ...row, ready: "-", reason: "(deleted)", message: "" }))];
+    if (news.length === 0) return;
+    const needed = widthsOf(news, widths ?? PIPE_WIDTHS);
+    const headings = String(needed) === String(widths) ? [] : [HEADINGS];
+    widths = needed;
+    for (const line of formatRows([...headings, ...news], widths)) output.write(`  ${line}\n`);
+  }
+
   return {
     print(text) {
       output.write(`${asText(text)}\n`);
     },
     show(rows) {
-      const before = known;
-      known = new Map(rows.map((row) => [idOf(row), row]));
-      const changed = rows.filter((row) => {
-        const old = before.get(idOf(row));
-        return old?.ready !== row.ready || old.reason !== row.reason;
-      });
-      const deleted = [...before.values()].filter((row) => !known.has(idOf(row)));
-      const news = [...changed, ...deleted.map((row) => ({ ...row, ready: "-", reason: "(deleted)", message: "" }))];
-      if (news.length === 0) return;
-      const lines = formatRows([HEADINGS, ...news]).slice(needsHeadings ? 0 : 1);
-      needsHeadings = false;
-      output.write(lines.map((line) => `  ${line}\n`).join(""));
+      latest = rows;
+      printChanges();
     },
-    close() {},
+    holdBack(namespaces) {
+      heldBack = namespaces;
+      printChanges();
+    },
+    close() {
+      latest = [];
+      printed.clear();
+    },
   };
 }
 

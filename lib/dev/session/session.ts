@@ -3,7 +3,7 @@ import type { Demo, LocalService } from "../dev-setup.ts";
 import { errorForUser } from "../errors.ts";
 import { startSqsEmulator } from "../sqs-emulator.ts";
 import { type DevCluster, joinCluster, startOwnCluster } from "./cluster.ts";
-import { playDemos } from "./demos.ts";
+import { namespaceOf, playDemos } from "./demos.ts";
 import { localSettings } from "./environment.ts";
 import { followLog, watchSources } from "./files.ts";
 import { greeting } from "./greeting.ts";
@@ -59,7 +59,7 @@ export class Session {
 
   /** Starts everything and keeps it running. It settles only by rejecting, when it cannot go on. */
   async run(): Promise<never> {
-    const { module, reloads, demos, kubeconfig, inspectPort, standalone } = this.#options;
+    const { module, reloads, demos, kubeconfig, inspectPort, standalone, screen } = this.#options;
     const { dir, release } = claimStateDirectory(this.#options.dir);
     this.#defer(release);
     const parts = [
@@ -105,6 +105,7 @@ export class Session {
     const installed = await load();
 
     this.#print(await greeting({ ...this.#options, installed, cluster, dir, services: await services }));
+    screen.holdBack(demos.map(namespaceOf));
     this.#showTable(installed, cluster);
     isUp.resolve();
     if (demos.length > 0) {
@@ -115,7 +116,7 @@ export class Session {
         services: up,
         tidy: Boolean(kubeconfig),
         print: this.#print,
-      });
+      }).then(() => screen.holdBack([]));
     }
     return this.#failed.promise;
   }
