@@ -2,7 +2,7 @@ import { readTuning } from "../lib/hosts/settings/settings.ts";
 import { longestDeadline } from "../lib/model/controller.ts";
 import type { Seconds } from "../lib/model/object.ts";
 import { admissionReads, needsWebhookServer, type Operator } from "../lib/model/operator.ts";
-import { GRACE, PUBLISH_WITHIN } from "../lib/reconcile/reconcile.ts";
+import { longestRun } from "../lib/worker/tasks.ts";
 import type { Config } from "./config.ts";
 import { endpointVariables, handlerPlan } from "./handlers.ts";
 import type { FunctionPlan, Plan, QueuePlan } from "./plan-types.ts";
@@ -25,7 +25,7 @@ export function planFor(operator: Operator, config: Config): Plan {
   const functions: FunctionPlan[] = [
     {
       name: "reconcile",
-      timeout: Math.ceil(deadline + GRACE + PUBLISH_WITHIN + QUEUE_CALLS),
+      timeout: Math.ceil(longestRun(deadline) + QUEUE_CALLS),
       memorySize: 512,
       consumes: { queue: "work", concurrency: config.concurrency },
       sendsTo: ["work", "timer"],

@@ -5,6 +5,7 @@ import { parse } from "yaml";
 import { packageFunction, packageImage } from "../lib/cli/build/artifacts.ts";
 import { findProject, loadOperator } from "../lib/cli/project.ts";
 import { errorForUser } from "../lib/dev/errors.ts";
+import { withPackages } from "../lib/dev/on-demand.ts";
 import { chosenOf } from "../lib/hosts/settings/settings.ts";
 import { WEBHOOK_KINDS, webhookName } from "../lib/manifests/webhook.ts";
 import { readConfig } from "./config.ts";
@@ -119,7 +120,8 @@ export default class LevelsetPlugin {
       log: { notice: (text) => print("notice", text), warning: (text) => print("warning", text) },
     };
     if (command === "deploy") {
-      this.#deploy = await (await import("./deploy/deploy.ts")).startDeploy(target, this.#options);
+      const { startDeploy } = await withPackages("aws", () => import("./deploy/deploy.ts"));
+      this.#deploy = await startDeploy(target, this.#options);
       return;
     }
     const bucket =

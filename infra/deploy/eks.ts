@@ -1,5 +1,6 @@
 import { matchesGlob } from "node:path";
 import { type Cluster, EKS, paginateListFargateProfiles } from "@aws-sdk/client-eks";
+import { withPackages } from "../../lib/dev/on-demand.ts";
 import { readTuning } from "../../lib/hosts/settings/settings.ts";
 import { labelsOf } from "../../lib/manifests/pods.ts";
 import { describeError } from "../../lib/model/text.ts";
@@ -91,8 +92,10 @@ export async function lookUpCluster(target: Target, deployed: DeployedStack | un
   if (target.hasWebhookUrl && !running?.admissionUrl) checkEgress(target, cluster);
   const { endpointPrivateAccess, vpcId = "" } = cluster.resourcesVpcConfig ?? {};
   // Nodes that join by the public endpoint have a route. EC2's client is large, so it loads only here.
-  if (!running && endpointPrivateAccess)
-    await (await import("./node-network.ts")).checkNodeNetwork(target, name, vpcId);
+  if (!running && endpointPrivateAccess) {
+    const { checkNodeNetwork } = await withPackages("aws", () => import("./node-network.ts"));
+    await checkNodeNetwork(target, name, vpcId);
+  }
   return {
     ClusterName: name,
     ClusterUrl: cluster.endpoint,

@@ -1,12 +1,12 @@
 import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { startRegistry } from "../../lib/cli/build/crane.ts";
-import { ownPackage } from "../../lib/cli/own-package.ts";
 import { loadOperator, type Project } from "../../lib/cli/project.ts";
 import { selfSignedCertificate } from "../../lib/dev/certificate.ts";
 import { startControlPlane } from "../../lib/dev/control-plane.ts";
 import { Admin } from "../../lib/dev/install.ts";
 import { findKubernetesPrograms } from "../../lib/dev/kubernetes-programs.ts";
+import { ownPackage } from "../../lib/dev/own-package.ts";
 import { chosenOf, defaultNamespace } from "../../lib/hosts/settings/settings.ts";
 import { type Kubectl, run } from "../deploy/programs.ts";
 import { ADMISSION_FUNCTION } from "../plan.ts";

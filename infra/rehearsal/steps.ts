@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { buildImage } from "../../lib/cli/build/image.ts";
+import { findOsls } from "../../lib/dev/on-demand.ts";
 import { until } from "../../lib/dev/until.ts";
 import { WEBHOOK_KINDS, webhookName } from "../../lib/manifests/webhook.ts";
 import { convertedKinds, needsWebhookServer, ownKinds } from "../../lib/model/operator.ts";
@@ -92,7 +92,7 @@ async function uninstall(rig: Rig): Promise<void> {
   await remove(...release.ofStage(), "--only", "pods");
   await until("the relay to stop", () => kubelet.pods.size === 0);
   assert.deepEqual(await Promise.all(stopped), ["exited with code 0"], "The relay did not drain on SIGTERM.");
-  await release.node(fileURLToPath(import.meta.resolve("osls/bin/serverless.js")), ["remove", ...release.ofStage()]);
+  await release.node(await findOsls(), ["remove", ...release.ofStage()]);
   await release.levelset("release", "--all", "--yes");
   await remove("--only", "rbac");
   if (ownKinds(operator).length > 0) await remove("--only", "crds");

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { extname, join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
+import { findOsls } from "../dev/on-demand.ts";
 import { handOver } from "./hand-over.ts";
 import { examples } from "./help.ts";
 import { findProject } from "./project.ts";
@@ -35,8 +35,7 @@ function refuseFlagsKeptByNpm(command: string, options: Flags): void {
 async function runServerless(command: string, passedOn: string[], options: Flags): Promise<void> {
   refuseFlagsKeptByNpm(command === "policy" ? "deploy" : command, options);
   const root = deployableRoot();
-  const program = fileURLToPath(import.meta.resolve("osls/bin/serverless.js"));
-  await handOver([program, command, ...argumentsOf(options), ...passedOn], { cwd: root });
+  await handOver([await findOsls(), command, ...argumentsOf(options), ...passedOn], { cwd: root });
 }
 
 function serverlessCommand(program: Command, name: string): Command {
@@ -51,7 +50,7 @@ function serverlessCommand(program: Command, name: string): Command {
 
 export function registerPackage(program: Command): void {
   serverlessCommand(program, "package")
-    .description("build the zips, the CloudFormation template and the image's files into .serverless/, offline")
+    .description("build the zips, the CloudFormation template and the image's files into .serverless/, without AWS")
     .addHelpText("after", examples({ "Build what would be deployed": "levelset package --stage prod" }))
     .action((passedOn, options) => runServerless("package", passedOn, options));
 }

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { withPackages } from "../dev/on-demand.ts";
 import { examples } from "./help.ts";
 
 export function registerImport(program: Command): void {
@@ -17,5 +18,8 @@ export function registerImport(program: Command): void {
         "A whole API group, from the cluster": "levelset import gateway.networking.k8s.io -o functions/gateway.ts",
       }),
     )
-    .action(async (sources, flags) => (await import("./import/run.ts")).importKinds(sources, flags));
+    .action(async (sources, flags) => {
+      const { importKinds } = await withPackages("import", () => import("./import/run.ts"));
+      await importKinds(sources, flags);
+    });
 }

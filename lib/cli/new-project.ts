@@ -1,8 +1,8 @@
 import { existsSync, globSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { runInstaller } from "../dev/installer.js";
+import { ownPackage } from "../dev/own-package.ts";
 import { shellWord } from "../dev/shell.ts";
-import { ownPackage } from "./own-package.ts";
 import { packOwnCopy } from "./pack-own-copy.ts";
 
 /** The same in every project, so they are taken from the shipped operator. */

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { cpSync, globSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { ownPackage } from "./own-package.ts";
+import { ownPackage } from "../dev/own-package.ts";
 
 /** Writes the running copy of Levelset into `destination` as a tarball, under the name that npm gives it. */
 export function packOwnCopy(destination: string): void {

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { SECRET_PLACEHOLDER } from "../admission/path.ts";
+import { withPackages } from "../dev/on-demand.ts";
 import { readStoredSecret } from "../hosts/settings/secret-store.ts";
 import { chosenOf, readQueueUrls } from "../hosts/settings/settings.ts";
 import { argoCdHealthFor } from "../manifests/argocd.ts";
@@ -68,7 +69,8 @@ async function secretOf(deployed: Deployment | undefined): Promise<string> {
 
 async function optionsOf(operator: Operator, flags: Flags): Promise<InstallationOptions> {
   const stack = flags.stack ?? (flags.stage && `${operator.name}-${flags.stage}`);
-  const deployed = stack ? await (await import("./deployment.ts")).readDeployment(stack, flags.region) : undefined;
+  const loadReader = () => withPackages("aws", () => import("./deployment.ts"));
+  const deployed = stack ? await (await loadReader()).readDeployment(stack, flags.region) : undefined;
   if (flags.serve && deployed?.runIn === "lambda") {
     throw new Error(
       "The stack runs the functions on Lambda. Set levelset.runIn to cluster in serverless.yml, and deploy.",

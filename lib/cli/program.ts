@@ -1,4 +1,5 @@
 import { Command } from "commander";
+import { ownPackage } from "../dev/own-package.ts";
 import { registerChart } from "./chart.ts";
 import { registerCheck } from "./check.ts";
 import { registerDeploy, registerPackage, registerRehearse } from "./deploy.ts";
@@ -9,7 +10,6 @@ import { registerInit } from "./init.ts";
 import { registerInvoke } from "./invoke.ts";
 import { registerManifests } from "./manifests.ts";
 import { registerOperate } from "./operate.ts";
-import { ownPackage } from "./own-package.ts";
 import { registerServe } from "./serve.ts";
 import { registerSweep } from "./sweep.ts";
 import { registerTest } from "./test.ts";

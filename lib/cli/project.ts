@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, extname, join } from "node:path";
-import { pathToFileURL } from "node:url";
 import type { DevSetup } from "../dev/dev-setup.ts";
+import { importDefault } from "../dev/on-demand.ts";
 import type { Operator } from "../model/operator.ts";
 
 export interface Project {
@@ -28,7 +28,7 @@ export function findProject(from = process.cwd()): Project {
 /** The default export of the project's `functions/operator.ts`. */
 export async function loadOperator(project = findProject()): Promise<Operator> {
   const path = project.module("operator");
-  const { default: exported } = await import(pathToFileURL(path).href);
+  const exported = await importDefault<Operator | undefined>(path);
   if (typeof exported?.name !== "string" || !Array.isArray(exported.controllers)) {
     throw new Error(`${path} exports no operator. End it with: export default operator({ name, controllers });`);
   }
@@ -39,7 +39,7 @@ export async function loadOperator(project = findProject()): Promise<Operator> {
 export async function loadDevSetup(project: Project): Promise<DevSetup> {
   const path = project.module("dev");
   if (!existsSync(path)) return {};
-  const { default: setup } = await import(pathToFileURL(path).href);
+  const setup = await importDefault<DevSetup | undefined>(path);
   if (!setup) throw new Error(`${path} has no default export. End it with: export default { services, demos };`);
   return setup;
 }

@@ -1,16 +1,16 @@
 // The entry point of a local relay or functions process: `host-process.ts relay|functions OPERATOR_MODULE`.
-import { pathToFileURL } from "node:url";
 import { runAsProcess } from "../hosts/serve/process.ts";
 import { startRelay } from "../hosts/serve/relay-host.ts";
 import { chosenOf } from "../hosts/settings/settings.ts";
 import { exitWithError } from "./errors.ts";
 import { runLocalFunctions } from "./local-functions.ts";
+import { importDefault } from "./on-demand.ts";
 import { until } from "./until.ts";
 
 process.on("uncaughtException", exitWithError);
 
 const [role, module = ""] = process.argv.slice(2);
-const operator = chosenOf((await import(pathToFileURL(module).href)).default, process.env);
+const operator = chosenOf(await importDefault(module), process.env);
 
 if (role === "relay") {
   const relay = await runAsProcess(() => startRelay(operator, process.env));

@@ -1,6 +1,6 @@
 import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { extname, join, relative } from "node:path";
-import { ownPackage } from "../own-package.ts";
+import { ownPackage } from "../../dev/own-package.ts";
 import { bundle, zipFolder } from "./bundle.ts";
 
 function sourceOf(root: string, module: string): string {

@@ -1,8 +1,8 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { ownPackage } from "../../dev/own-package.ts";
 import { parseImage } from "../../manifests/image-name.ts";
-import { ownPackage } from "../own-package.ts";
 import { packageImage } from "./artifacts.ts";
 import { crane, type Login, startRegistry, withLogin } from "./crane.ts";
 import { tarFolder } from "./tar.ts";

@@ -2,7 +2,6 @@
 // way to load a user's modules afresh.
 import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { pathToFileURL } from "node:url";
 import { chosenOf, type Environment } from "../../hosts/settings/settings.ts";
 import { jsonLogger } from "../../hosts/telemetry/log.ts";
 import { crdFor } from "../../manifests/crd.ts";
@@ -14,6 +13,7 @@ import { convertedKinds, type Operator, ownKinds } from "../../model/operator.ts
 import { startAdmissionServer } from "../admission-server.ts";
 import { exitWithError } from "../errors.ts";
 import { Admin } from "../install.ts";
+import { importDefault } from "../on-demand.ts";
 import { prepareStack, settingsOf } from "../stack.ts";
 
 export interface InstallRequest {
@@ -58,7 +58,7 @@ process.on("uncaughtException", exitWithError);
 const { module, kubeconfig, dir, env, existingCrds }: InstallRequest = JSON.parse(
   readFileSync(process.argv[2] ?? "", "utf8"),
 );
-const operator = chosenOf((await import(pathToFileURL(module).href)).default, env);
+const operator = chosenOf(await importDefault(module), env);
 const admin = new Admin(kubeconfig);
 if (existingCrds) await refuseIfDeployed(operator, admin, env);
 const crdNameOf = ({ plural, group }: Kind) => `${plural}.${group}`;
