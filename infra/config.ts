@@ -52,7 +52,7 @@ export function isEks(config: Config): boolean {
   return !config.kubeconfigFrom && !config.tokenFrom;
 }
 
-/** What tells one cluster from another. A stack remembers it. */
+/** Identifies the cluster. The stack records it in an output. */
 export function clusterOf({ cluster, clusterUrl, kubeconfigFrom }: Config): string | undefined {
   return cluster ?? clusterUrl ?? kubeconfigFrom;
 }

@@ -23,7 +23,7 @@ export function sharedSettings({ settings }: Config): Record<string, string> {
   return Object.fromEntries(Object.entries(settings).filter(([name]) => isShared(name)));
 }
 
-/** What the manifests give the pods. They set each endpoint's URL, and would outrank a Secret that named a domain. */
+/** The pods' variables. Endpoint URLs are included, since the manifests' defaults would override those in a Secret. */
 export function podSettings({ endpoints = [] }: Operator, config: Config): Record<string, string> {
   const urls = config.runIn === "cluster" ? endpoints.map((each) => variableOf(each, "URL")) : [];
   const domains = Object.entries(config.settings).filter(([name]) => urls.includes(name));
@@ -53,7 +53,9 @@ export function clusterVariables(config: Config): Record<string, Value> {
   return Object.fromEntries(Object.entries(variables).filter((entry): entry is [string, Value] => !!entry[1]));
 }
 
-/** Finds now what would fail every start of a function. `direct` holds the `environment` fields of serverless.yml. */
+/**
+ * Refuses settings with which a function could not start. `direct` holds the `environment` fields of serverless.yml.
+ */
 export function checkSettings(operator: Operator, config: Config, direct: Readonly<Record<string, Value>>): void {
   const misplaced = TUNING_VARIABLES.find((name) => name in direct && name !== "LEVELSET_LOG_LEVEL");
   if (misplaced) {
@@ -74,7 +76,7 @@ export function checkSettings(operator: Operator, config: Config, direct: Readon
     (name) => name.startsWith("LEVELSET_") && ![...known, ...TUNING_VARIABLES].includes(name),
   );
   if (stray) throw new SettingsError(`levelset.settings.${stray} is not a setting. See docs/reference/settings.md.`);
-  // Otherwise some are kept where only the running code sees them.
+  // The check needs every value. Those in `settingsFrom` or from CloudFormation are known only at run time.
   const isUnknown = known.some((name) => typeof direct[name] === "object");
   if (config.runIn !== "lambda" || config.settingsFrom || isUnknown) return;
   // An endpoint's URL is known only once it is deployed.

@@ -30,7 +30,7 @@ export function withUserFunctions(plan: Plan, given: Record<string, FunctionConf
   return { ...plan, functions: [...planned, ...own] };
 }
 
-interface Surroundings {
+interface Context {
   stack: string;
   plan: Plan;
   config: Config;
@@ -39,7 +39,7 @@ interface Surroundings {
 }
 
 /** A planned function as the Serverless CLI takes it. What the user wrote for it wins. */
-export function functionConfig(planned: FunctionPlan, given: FunctionConfig, around: Surroundings): FunctionConfig {
+export function functionConfig(planned: FunctionPlan, given: FunctionConfig, around: Context): FunctionConfig {
   const { stack, plan, config, provider } = around;
   const { name, consumes, sendsTo = [], reachesCluster, url } = planned;
   const fullName = given.name ?? `${stack}-${name}`;

@@ -40,7 +40,7 @@ export function handlerPlan(operator: Operator, config: Config): Plan {
   const consuming = consumers.map(
     (each): FunctionPlan => ({
       ...common(each),
-      // A long delay is made of several, by way of its own queue.
+      // A consumer makes a long delay from several short ones, by sending to its own queue.
       sendsTo: [...new Set([each, ...each.sends].map(({ name }) => name))],
       sendsToDeadLettersOf: each.sends.map(({ name }) => name),
       timeout: Math.ceil(each.timeout + SLACK),

@@ -57,7 +57,7 @@ function alarmsFor(stack: string, plan: Plan, config: Config): Alarm[] {
       says: `Messages in the ${name} queue are not being handled.`,
       runbook: "Old messages",
       metric: queue(queueId(name))("ApproximateAgeOfOldestMessage", "Maximum"),
-      // One crash holds a message for one visibility timeout, and a delay may count towards its age.
+      // A crash hides a message for one visibility timeout, and its delay may count towards its age.
       above: Math.max(2 * visibilityOf(name, plan), 600) + (fifo ? 0 : 900),
     },
     {
@@ -176,7 +176,7 @@ function dashboardBody(stack: string, plan: Plan, onLambda: boolean, alarmIds: s
   return jsonText({ widgets: [{ type: "alarm", width: 24, height: 3, properties: { alarms } }, ...widgets] });
 }
 
-/** The alarms, the topic that they tell, and the dashboard. */
+/** The alarms, their SNS topic and the dashboard. */
 export function monitoringResources(stack: string, plan: Plan, config: Config): Resources {
   const onLambda = config.runIn === "lambda";
   const topic = config.alarmTopic ?? ref("AlarmTopic");

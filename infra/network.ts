@@ -51,7 +51,8 @@ export function networkFor(config: Config, region: string): Network | undefined 
         ServiceName: join("com.amazonaws.", ref("AWS::Region"), `.${service}`),
         SubnetIds: subnetIds,
         SecurityGroupIds: [ref(ENDPOINTS)],
-        // Private DNS would send all else in the VPC here too, and this group would refuse it.
+        // Private DNS would send the VPC's other clients to this endpoint too, and its security group would refuse
+        // them.
         PrivateDnsEnabled: false,
       },
     };

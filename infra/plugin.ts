@@ -54,7 +54,7 @@ export default class LevelsetPlugin {
     initialize: () => this.#plainly(this.#derive()),
     "before:package:createDeploymentArtifacts": () => this.#plainly(this.#package()),
     "before:deploy:function:packageFunction": () => this.#plainly(this.#package()),
-    // Not sooner, since `deploy --package` takes its template from an earlier, offline run.
+    // Not in an earlier hook, since `deploy --package` takes its template from an earlier, offline run.
     "before:aws:deploy:deploy:createStack": () => this.#plainly(this.#beforeStack()),
     "after:deploy:deploy": () => this.#sayWhatFollows(),
     "after:remove:remove": () => this.#warnOfWebhook(),

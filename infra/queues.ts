@@ -5,7 +5,9 @@ import { attribute, idOf, type Resources, ref, type Value } from "./template.ts"
 export const FOURTEEN_DAYS = 14 * 24 * 3600;
 const LONGEST_NAME = 80;
 
-/** For a queue whose messages have no other copy. Only a first deployment that fails takes it along, still empty. */
+/**
+ * For a queue whose messages have no other copy. It is deleted only if its creation is rolled back, while it is empty.
+ */
 export const RETAINED = { DeletionPolicy: "RetainExceptOnCreate", UpdateReplacePolicy: "Retain" };
 
 export const queueId = (name: string) => `${idOf(name)}Queue`;

@@ -128,7 +128,7 @@ export function applyRoleSettings(resources: Resources, { iam, iamRoleStatements
 }
 
 interface PodAccount {
-  /** Starts its logical ids. */
+  /** The prefix of its logical ids. */
   name: string;
   namespace: string;
   serviceAccount: string;

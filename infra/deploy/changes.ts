@@ -34,7 +34,7 @@ interface DeploymentSpec {
 }
 
 /** Refuses a cluster in which the operator already runs on other queues, or on none: nothing would lock its keys. */
-export function checkRivals(
+export function checkOtherInstallation(
   { operator, prefix, aws }: Target,
   account: string,
   deployments: readonly Manifest[],

@@ -2,7 +2,10 @@ import { Lambda } from "@aws-sdk/client-lambda";
 import type { Template } from "../template.ts";
 import { type Target, unlessDenied } from "./target.ts";
 
-/** Caps what strangers can cost, and keeps them from using up what the reconcile function needs. */
+/**
+ * Limits the cost of calls to a public URL, and keeps them from using the concurrency that the reconcile function
+ * needs.
+ */
 const URL_CONCURRENCY = 20;
 /** Lambda refuses a reservation that would leave less than this for all other functions. */
 const KEPT_UNRESERVED = 100;

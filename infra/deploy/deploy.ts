@@ -5,7 +5,7 @@ import { describeError } from "../../lib/model/text.ts";
 import { clusterOf, isEks } from "../config.ts";
 import type { Template } from "../template.ts";
 import { checkChanges, removesWebhookUrl } from "./changes.ts";
-import { ClusterHalf } from "./cluster-half.ts";
+import { ClusterSteps } from "./cluster-steps.ts";
 import { reserveConcurrency } from "./concurrency.ts";
 import { contextFor } from "./context.ts";
 import { readDeployedStack } from "./deployed-stack.ts";
@@ -55,14 +55,14 @@ export async function startDeploy(target: Target, flags: DeployFlags): Promise<D
   const parameters: Record<string, string | undefined> = isEks(config) ? await lookUpCluster(target, deployed) : {};
   const context = flags.apply && contextFor(target, parameters.ClusterUrl ?? config.clusterUrl, flags.context);
   if (context) log.notice(`Context  ${context}`);
-  const cluster = context ? new ClusterHalf(target, await kubectlFor(context), context) : undefined;
-  await cluster?.checkUnclaimed(Account);
+  const cluster = context ? new ClusterSteps(target, await kubectlFor(context), context) : undefined;
+  await cluster?.checkNotInstalled(Account);
 
   let image = "";
   async function step<T>(title: string, work: () => Promise<T>): Promise<T> {
     log.notice(title);
     return work().catch((error: unknown) => {
-      throw new Error(`${title} failed. Mend the cause, and run the same command again.\n${describeError(error)}`);
+      throw new Error(`${title} failed. Fix the cause, and run the same command again.\n${describeError(error)}`);
     });
   }
 
@@ -86,7 +86,8 @@ export async function startDeploy(target: Target, flags: DeployFlags): Promise<D
       const caBundle = flags["ca-bundle"] ? [`--ca-bundle=${resolve(target.root, flags["ca-bundle"])}`] : [];
       const certManager = flags["cert-manager"] ? ["--cert-manager"] : [];
       await step("Applying the manifests", () => cluster.install(image, [...caBundle, ...certManager]));
-      // A first relay sweeps by itself. An old one may have handed objects to the old code until a moment ago.
+      // A new relay enqueues everything when it starts. On an upgrade, the old code may have handled objects until just
+      // now.
       if (deployed?.deployment) await step("Sweeping", () => cluster.operate("sweep"));
       log.notice(await step("Running doctor", () => cluster.operate("doctor")));
     },

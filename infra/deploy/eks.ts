@@ -11,7 +11,7 @@ import { refuse, type Target, unlessDenied } from "./target.ts";
 
 const AGENT = "eks-pod-identity-agent";
 
-/** Why Lambda could not reach this cluster. Better known now than after a stack has failed and rolled back. */
+/** Why Lambda could not reach this cluster. It is checked first, so that the stack does not fail and roll back. */
 function obstacleIn({ name, accessConfig, resourcesVpcConfig: network }: Cluster, config: Config): string | undefined {
   const mode = accessConfig?.authenticationMode ?? "CONFIG_MAP";
   if (mode === "CONFIG_MAP") {
@@ -86,7 +86,7 @@ export async function lookUpCluster(target: Target, deployed: DeployedStack | un
   });
   const obstacle = config.runIn === "lambda" && obstacleIn(cluster, config);
   if (obstacle) throw new Error(`The cluster ${name} ${obstacle}`);
-  // What already runs on this cluster is not asked about again.
+  // Checks are skipped for the parts that already run on this cluster.
   const running = deployed && !changesCluster(target, deployed) ? deployed.deployment : undefined;
   if (!config.oidcProvider && (!running || running.relayRole)) await checkPodIdentity(target, client, cluster);
   if (target.hasWebhookUrl && !running?.admissionUrl) checkEgress(target, cluster);

@@ -15,7 +15,7 @@ const filtered = (filters: Record<string, string>) => ({
 const defaultRouteOf = (table: RouteTable | undefined) =>
   table?.Routes?.find(({ DestinationCidrBlock, State }) => DestinationCidrBlock === "0.0.0.0/0" && State === "active");
 
-function hasWayOut({ SubnetId, PublicIpAddress }: Instance, tables: readonly RouteTable[]): boolean {
+function hasInternetRoute({ SubnetId, PublicIpAddress }: Instance, tables: readonly RouteTable[]): boolean {
   const table =
     tables.find(({ Associations }) => Associations?.some((each) => each.SubnetId === SubnetId)) ??
     tables.find(({ Associations }) => Associations?.some(({ Main }) => Main));
@@ -35,7 +35,7 @@ async function nodesWithoutRoute(client: EC2Client, cluster: string, vpc: string
   const tables = tablePages.flatMap((page) => page.RouteTables ?? []);
   // As with Fargate. The cluster's own subnets are the control plane's, and say nothing of where pods will run.
   if (nodes.length === 0) return tables.some(defaultRouteOf) ? undefined : "nodes";
-  const subnets = new Set(nodes.filter((node) => !hasWayOut(node, tables)).map(({ SubnetId }) => SubnetId));
+  const subnets = new Set(nodes.filter((node) => !hasInternetRoute(node, tables)).map(({ SubnetId }) => SubnetId));
   return subnets.size > 0 ? `nodes in ${[...subnets].join(", ")}` : undefined;
 }
 

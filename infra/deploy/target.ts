@@ -12,7 +12,7 @@ export const ALLOWANCES = [
 ] as const;
 export type Allowance = (typeof ALLOWANCES)[number];
 
-/** What one `levelset deploy` is about. */
+/** The inputs of one `levelset deploy`. */
 export interface Target {
   /** The project's folder. */
   root: string;
@@ -45,7 +45,7 @@ export function refuse({ allowed }: Target, allowance: Allowance, problem: strin
   if (!allowed.includes(allowance)) throw new Error(`${problem}\n${when}, add --allow ${allowance}.`);
 }
 
-/** For what only a check needs: a deployer who may not ask goes on without that check. */
+/** Wraps an AWS call that only a check needs. If the deployer is denied it, that check is skipped. */
 export function unlessDenied<T>({ log }: Target, action: string, answer: Promise<T>): Promise<T | undefined> {
   return answer.catch((error: Error) => {
     if (!/AccessDenied|UnauthorizedOperation/.test(error.name)) throw error;

@@ -5,13 +5,13 @@ import type { Resource, Template } from "../template.ts";
 const BATCHED = ["sqs:SendMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility"];
 
 function fitResource(resource: Resource): object {
-  // It lacks these types. They stay in the template, where the stand-ins for EKS read them.
+  // The emulator lacks these types. They stay in the template, where the fake EKS reads them.
   if (resource.Type.startsWith("AWS::EKS::")) return { ...resource, Condition: "OnAws" };
   const { Metrics, GenerateSecretString, ...rest } = resource.Properties;
-  // It would put punctuation into the webhook's path, whatever the template says.
+  // The emulator would put punctuation into the webhook's path, whatever the template says.
   if (GenerateSecretString) return { ...resource, Properties: { ...rest, SecretString: "0123456789abcdef".repeat(3) } };
   if (resource.Type !== "AWS::CloudWatch::Alarm" || !Metrics) return resource;
-  // It lacks metric math too, so such an alarm watches its first metric.
+  // The emulator lacks metric math, so such an alarm watches its first metric.
   const [{ MetricStat }] = Metrics as [{ MetricStat: { Metric: object; Stat: string; Period: number } }];
   const Properties = { ...rest, ...MetricStat.Metric, Statistic: MetricStat.Stat, Period: MetricStat.Period };
   return { ...resource, Properties, Metadata: { Metrics } };
@@ -23,12 +23,12 @@ function fitTemplate(template: Template & { Conditions?: object }): void {
   delete template.Resources.ServerlessDeploymentBucketPolicy;
   template.Conditions = { ...template.Conditions, OnAws: { "Fn::Equals": ["emulator", "aws"] } };
   const fitted = JSON.parse(JSON.stringify(template), (key, value) => {
-    // It asks for a right of its own for each batch call, where IAM asks for that of the single form.
+    // The emulator wants a separate permission for each batch call, where IAM uses that of the single call.
     if (key === "Action" && Array.isArray(value)) {
       return value.flatMap((action) => (BATCHED.includes(action) ? [action, `${action}Batch`] : action));
     }
     const [id, attribute] = value?.["Fn::GetAtt"] ?? [];
-    // Its function URLs name AWS's own hosts, which nothing here may call.
+    // The emulator's function URLs name AWS's own hosts, which a rehearsal must not call.
     if (attribute === "FunctionUrl") return urls[id] ?? "https://not-rehearsed.invalid/";
     return value?.Type && value.Properties ? fitResource(value) : value;
   });

@@ -11,7 +11,7 @@ export interface Container {
   readinessProbe: { httpGet: { path: string; port: string } };
 }
 
-interface Surroundings {
+interface Context {
   /** The image's working directory. */
   app: string;
   /** For its log and its mounts. */
@@ -32,7 +32,7 @@ export function startSealed(program: string, args: readonly string[], { env = {}
  * Runs a container's command with its variables, as a plain process, and resolves once its readiness probe passes. Only
  * what a container would isolate differs: the ports, and the paths of mounts.
  */
-export async function runContainer(container: Container, { app, dir, cluster, env }: Surroundings) {
+export async function runContainer(container: Container, { app, dir, cluster, env }: Context) {
   const account = join(dir, "serviceaccount");
   mkdirSync(account, { recursive: true });
   writeFileSync(join(account, "token"), cluster.token);

@@ -1,12 +1,12 @@
 import { until } from "../../lib/dev/until.ts";
 import type { Rig } from "./rig.ts";
-import { PATIENCE } from "./samples.ts";
+import { STEP_TIMEOUT } from "./samples.ts";
 
 export async function queueUrl({ emulator, stack }: Rig, name: string): Promise<string> {
   return (await emulator.sqs.getQueueUrl({ QueueName: `${stack()}-${name}` })).QueueUrl ?? "";
 }
 
-/** A queue's messages: those waiting, those in hand and those that are not due yet. */
+/** The number of a queue's messages: visible, in flight and delayed. */
 export async function depthOf(rig: Rig, name: string): Promise<number> {
   const QueueUrl = await queueUrl(rig, name);
   const { Attributes = {} } = await rig.emulator.sqs.getQueueAttributes({ QueueUrl, AttributeNames: ["All"] });
@@ -17,7 +17,7 @@ export async function depthOf(rig: Rig, name: string): Promise<number> {
 }
 
 export function drained(rig: Rig, name: string) {
-  return until(`the queue ${name} to be empty`, async () => (await depthOf(rig, name)) === 0, PATIENCE);
+  return until(`the queue ${name} to be empty`, async () => (await depthOf(rig, name)) === 0, STEP_TIMEOUT);
 }
 
 /** Turns the reconcile function's event source on or off. */

@@ -7,7 +7,7 @@ import { type Operator, ownKinds } from "../../lib/model/operator.ts";
 import { conditionOf, readiness } from "../../lib/model/readiness.ts";
 import type { Kubectl } from "../deploy/programs.ts";
 
-export const PATIENCE: Seconds = 180;
+export const STEP_TIMEOUT: Seconds = 180;
 
 export type Samples = NonNullable<ReturnType<typeof samplesIn>>;
 
@@ -28,7 +28,7 @@ export function samplesIn(path: string, operator: Operator, { client }: Admin, k
         if (object && holds(object)) return true;
         throw new Error(object ? readiness(object).message : "It is gone.");
       }
-      await until(`${kind.kind} ${at.name} to have ${what}`, check, PATIENCE);
+      await until(`${kind.kind} ${at.name} to have ${what}`, check, STEP_TIMEOUT);
     }
   }
 
@@ -39,7 +39,7 @@ export function samplesIn(path: string, operator: Operator, { client }: Admin, k
       if (own.length === 0) throw new Error(`${path} holds no object of the operator's kinds.`);
     },
 
-    /** Gives the operator work, and a way to see that it was done. */
+    /** Erases the samples' status, so that its return shows that they were reconciled. */
     async eraseStatus(): Promise<void> {
       for (const { kind, at } of each()) {
         await client.mergePatch(kind, at, { status: { conditions: null } }, "status");

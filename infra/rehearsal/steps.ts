@@ -8,14 +8,14 @@ import { convertedKinds, needsWebhookServer, ownKinds } from "../../lib/model/op
 import { depthOf, drained, feedReconcile, queueUrl } from "./queues.ts";
 import { CONSUMER, rehearsedParts } from "./release.ts";
 import type { Release, Rig } from "./rig.ts";
-import { PATIENCE, type Samples } from "./samples.ts";
+import { type Samples, STEP_TIMEOUT } from "./samples.ts";
 
 /** Thrown by a step that this project gives nothing to do. */
 export class Skip extends Error {}
 
 export interface Step {
   name: string;
-  /** What has been shown if it passes. */
+  /** What the step proves if it passes. */
   claim: string;
   /** The step that must have passed first. */
   needs?: string;
@@ -48,7 +48,7 @@ async function upgradeWithMessagesWaiting(rig: Rig, next: Release): Promise<void
   const samples = samplesOf(rig);
   await feedReconcile(rig, false);
   await samples.eraseStatus();
-  await until("messages to wait", () => depthOf(rig, "work.fifo"), PATIENCE);
+  await until("messages to wait", () => depthOf(rig, "work.fifo"), STEP_TIMEOUT);
   const handled = Promise.withResolvers();
   rig.kubelet.beforeRollout = () =>
     feedReconcile(rig, true).then(samples.reconciled).then(handled.resolve, handled.reject);
@@ -63,7 +63,7 @@ async function upgradeWithMessagesWaiting(rig: Rig, next: Release): Promise<void
   assert.equal(await depthOf(rig, "work-dead.fifo"), 0, "The work queue has dead letters.");
 }
 
-/** The way of those who keep manifests in Git, which every release has. */
+/** Deploys without `--apply`, as users do who keep manifests in Git. Every release supports this. */
 async function deployInSteps(rig: Rig, release: Release, ...flags: string[]): Promise<void> {
   const { registry, baseImage: base, caBundle, kubectl, namespace, operator } = rig;
   await release.deploy();
@@ -150,7 +150,7 @@ export const STEPS: Step[] = [
         await samples.eraseStatus();
         // Only a timer's message counts attempts.
         const hasRetried = () => /"attempt":[1-9]/.test(rig.emulator.output().slice(before));
-        await until("a retry in the function's log", hasRetried, PATIENCE);
+        await until("a retry in the function's log", hasRetried, STEP_TIMEOUT);
       } finally {
         rig.eks.isDown = false;
       }

@@ -6,15 +6,21 @@ import { loadOperator } from "./project.ts";
 async function check(given: string[], options: { filename?: string[]; output?: "json" }): Promise<void> {
   const paths = [...given, ...(options.filename ?? [])];
   if (paths.length === 0 && process.stdin.isTTY) throw new Error("Name a file or a folder, or pipe manifests in.");
-  const [{ checkSource, formatReport }, { sourcesOf }, { inertJson }, { ownKinds }, { takeoverRulesOf }, { chosenOf }] =
-    await Promise.all([
-      import("./check/report.ts"),
-      import("./check/sources.ts"),
-      import("./cluster/terminal.ts"),
-      import("../model/operator.ts"),
-      import("../model/takeover.ts"),
-      import("../hosts/settings/settings.ts"),
-    ]);
+  const [
+    { checkSource, formatReport },
+    { sourcesOf },
+    { escapedJson },
+    { ownKinds },
+    { takeoverRulesOf },
+    { chosenOf },
+  ] = await Promise.all([
+    import("./check/report.ts"),
+    import("./check/sources.ts"),
+    import("./cluster/terminal.ts"),
+    import("../model/operator.ts"),
+    import("../model/takeover.ts"),
+    import("../hosts/settings/settings.ts"),
+  ]);
   const operator = await loadOperator();
   const [kinds, rules] = [ownKinds(operator), takeoverRulesOf(chosenOf(operator, process.env))];
   const reports: Report[] = [];
@@ -26,11 +32,11 @@ async function check(given: string[], options: { filename?: string[]; output?: "
     skipped: total("skipped"),
     findings: reports.flatMap(({ findings }) => findings),
   };
-  // A step that failed earlier in a pipeline must not pass for a clean check.
+  // Empty input may mean that an earlier command in the pipeline failed, so it is an error.
   if (report.checked + report.skipped + report.findings.length === 0) {
     throw new Error("Found no documents to check. In a folder, only *.yaml, *.yml and *.json files are read.");
   }
-  console.log(options.output === "json" ? inertJson(report) : formatReport(report));
+  console.log(options.output === "json" ? escapedJson(report) : formatReport(report));
   if (report.findings.some(({ severity }) => severity === "error")) process.exitCode = 1;
 }
 

@@ -18,7 +18,7 @@ function port(text: string): number {
   throw new InvalidArgumentError("Expected a port from 1024 to 65535.");
 }
 
-/** The flags that leave services out depend on the project, so the parser hands them over as it found them. */
+/** The `--no-NAME` flags depend on the project, so commander passes them through unparsed. */
 function chosenServices(services: readonly LocalService[], leftovers: readonly string[]): LocalService[] {
   const flagOf = ({ name }: LocalService) => `--no-${name}`;
   const unknown = leftovers.find((word) => !services.map(flagOf).includes(word));
@@ -38,7 +38,7 @@ function chosenServices(services: readonly LocalService[], leftovers: readonly s
 }
 
 async function runDev(flags: DevFlags, command: Command): Promise<void> {
-  // The handlers stay: Ctrl-C arrives from the terminal, and again from each of npm and the launcher.
+  // Not `once`: Ctrl-C arrives from the terminal, and again from npm and from the launcher.
   const signalled = new Promise<0>((resolve) => {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => resolve(0));
   });

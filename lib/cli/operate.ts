@@ -52,14 +52,14 @@ function registerStatus(program: Command): void {
     );
 }
 
-const STEERING = [
+const ANNOTATION_COMMANDS = [
   ["retry", "reconcile objects again now, without waiting for their backoff"],
   ["pause", "stop reconciling objects; their children stay, and deletion still cleans up"],
   ["resume", "reconcile paused objects again"],
 ] as const;
 
-function registerSteering(program: Command): void {
-  for (const [verb, description] of STEERING) {
+function registerAnnotationCommands(program: Command): void {
+  for (const [verb, description] of ANNOTATION_COMMANDS) {
     const command = program
       .command(verb)
       .description(description)
@@ -74,7 +74,9 @@ function registerSteering(program: Command): void {
         }),
       )
       .action((args, flags) =>
-        inCluster(flags, async (session) => (await import("./operate/steer.ts")).steer(session, verb, args, flags)),
+        inCluster(flags, async (session) =>
+          (await import("./operate/annotate.ts")).annotate(session, verb, args, flags),
+        ),
       );
   }
 }
@@ -159,7 +161,7 @@ export function registerOperate(program: Command): void {
   for (const register of [
     registerWhy,
     registerStatus,
-    registerSteering,
+    registerAnnotationCommands,
     registerRedrive,
     registerDoctor,
     registerMigrate,

@@ -19,25 +19,28 @@ import { selfSignedCertificate } from "./certificate.ts";
 import type { Admin } from "./install.ts";
 import type { Stack } from "./stack.ts";
 import { until } from "./until.ts";
-import { rehearsal, WEBHOOK_CONFIGURATIONS } from "./webhook.ts";
+import { dryRunClient, WEBHOOK_CONFIGURATIONS } from "./webhook.ts";
 
 interface Registration {
   /** The kinds whose CRDs to apply, with this server as their conversion webhook. */
   converts: readonly Kind[];
   /** False registers only policies. */
   ownKinds: boolean;
-  /** On a cluster that outlives us, the webhooks must neither replace deployed ones nor block writes once we are gone. */
-  isGuest?: boolean;
+  /** On a user's cluster, the webhooks must not replace deployed ones, nor block writes after `levelset dev` exits. */
+  isUserCluster?: boolean;
 }
 
 export interface AdmissionServer {
-  /** Points an API server on this machine at it, and resolves once that asks it. The other CRDs must be there. */
+  /**
+   * Registers the webhooks, and resolves once the API server calls them. CRDs without conversion must be installed
+   * first.
+   */
   register(admin: Admin, registration: Registration): Promise<{ name: string; isReached: boolean }>;
   stop(): Promise<void>;
 }
 
-/** A guest's API server may be unable to reach this machine's loopback, as kind's is. */
-const GUEST_PATIENCE: Seconds = 5;
+/** The API server of a user's cluster, such as kind's, may be unable to reach this machine's loopback. */
+const USER_CLUSTER_TIMEOUT: Seconds = 5;
 
 /** Serves the admission app over TLS on a free loopback port, with a certificate and a secret of its own. */
 export async function startAdmissionServer(operator: Operator, stack: Stack, log: Logger): Promise<AdmissionServer> {
@@ -50,8 +53,10 @@ export async function startAdmissionServer(operator: Operator, stack: Stack, log
   const address = { url: `https://127.0.0.1:${(server.address() as AddressInfo).port}`, caBundle: certificate.cert };
   const { namespace } = stack.placement;
 
-  /** The API server takes up a configuration a moment late. One more webhook in it shows when, whatever the others select. */
-  async function apply(admin: Admin, configuration: ReturnType<typeof webhooksFor>[number], patience?: Seconds) {
+  /**
+   * The API server loads a configuration after a delay. A temporary probe webhook in it shows when that has happened.
+   */
+  async function apply(admin: Admin, configuration: ReturnType<typeof webhooksFor>[number], timeout?: Seconds) {
     const id = randomBytes(8).toString("hex");
     const path = policyPath(secret, id, "validate");
     const labels = { "levelset.dev/probe": id };
@@ -69,27 +74,27 @@ export async function startAdmissionServer(operator: Operator, stack: Stack, log
     const probed = { ...configuration, webhooks: [probe, ...configuration.webhooks] };
     await admin.apply(probed);
     const isAsked = async () => {
-      const created = rehearsal(admin.transport).create(ConfigMap, { metadata: { name: id, namespace, labels } });
+      const created = dryRunClient(admin.transport).create(ConfigMap, { metadata: { name: id, namespace, labels } });
       await created.catch((error: unknown) => wasAsked || Promise.reject(error));
       return wasAsked;
     };
-    await until("the API server to call the webhook", isAsked, patience);
+    await until("the API server to call the webhook", isAsked, timeout);
     await admin.apply(configuration);
   }
 
   return {
-    async register(admin, { converts, ownKinds, isGuest }) {
+    async register(admin, { converts, ownKinds, isUserCluster }) {
       await Promise.all(converts.map((kind) => admin.apply(crdFor(kind, address))));
-      const name = isGuest ? `dev.${webhookName(operator)}` : webhookName(operator);
+      const name = isUserCluster ? `dev.${webhookName(operator)}` : webhookName(operator);
       const wanted = webhooksFor(operator, { ...stack.placement, ...address, secret, ownKinds });
       let isReached = true;
       for (const kind of WEBHOOK_CONFIGURATIONS) {
         const configuration = wanted.find((each) => each.kind === kind.kind);
         if (!configuration) await admin.client.delete(kind, { name });
-        else if (!isGuest) await apply(admin, configuration);
+        else if (!isUserCluster) await apply(admin, configuration);
         else {
           const webhooks = configuration.webhooks.map((each) => ({ ...each, failurePolicy: "Ignore" }));
-          await apply(admin, { ...configuration, metadata: { name }, webhooks }, GUEST_PATIENCE).catch(() => {
+          await apply(admin, { ...configuration, metadata: { name }, webhooks }, USER_CLUSTER_TIMEOUT).catch(() => {
             isReached = false;
           });
         }

@@ -26,7 +26,7 @@ export function isRunning(pid) {
  * @param {string} link
  * @param {string} mine
  */
-function hasRival(link, mine) {
+function hasOtherAttempt(link, mine) {
   const attempts = dirname(mine);
   let found = false;
   for (const name of readdirSync(attempts).filter((name) => name !== basename(mine))) {
@@ -56,11 +56,11 @@ export async function cachedDirectory(name, fill, root = cacheRoot()) {
   let waited = 0;
   while (!existsSync(link)) {
     mkdirSync(attempts, { recursive: true });
-    // Each announces itself before it looks for others, so two never both go ahead.
+    // Each process creates its folder before it looks for others, so two never both install.
     const mine = mkdtempSync(join(attempts, `${process.pid}-`));
     let published = false;
     try {
-      if (!hasRival(link, mine) && !existsSync(link)) {
+      if (!hasOtherAttempt(link, mine) && !existsSync(link)) {
         await fill(join(mine, "files"));
         if (!existsSync(join(mine, "files"))) throw new Error(`Nothing was put in the cache for ${name}.`);
         rmSync(link, { force: true });

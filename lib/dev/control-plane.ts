@@ -129,7 +129,7 @@ export async function startControlPlane(options: {
   failed.promise.catch(() => {});
 
   async function start(name: Program, flags: string[], isReady: (child: RunningProcess) => boolean | Promise<boolean>) {
-    // Collecting garbage less often trades memory for CPU.
+    // Running Go's garbage collector less often trades memory for CPU.
     const env = { GOGC: "300" };
     const child = startProcess(programs[name], flags, { log: join(dir, "logs", `${name}.log`), env });
     running.set(name, child);
@@ -152,7 +152,7 @@ export async function startControlPlane(options: {
 
   try {
     const etcdPort = await onFreePort(async (port) => {
-      // Its log is asked, not its port, on which another etcd could be answering.
+      // Readiness is read from the log, since another etcd could be answering on the port.
       await start("etcd", etcdFlags(dir, port), (etcd) => etcd.output().includes("ready to serve client requests"));
       return port;
     });

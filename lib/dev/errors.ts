@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { describeError } from "../model/text.ts";
 
-/** The language's own errors are faults in code, where the stack helps. Any other explains itself. */
+/** Built-in errors such as TypeError are bugs, so they are shown with a stack. Others are shown as their message. */
 export function errorForUser(error: unknown): string {
   const isFault = [TypeError, ReferenceError, SyntaxError, RangeError].some((type) => error instanceof type);
   if (process.env.LEVELSET_DEBUG) return inspect(error);

@@ -8,7 +8,7 @@ import { withoutSqs } from "../hosts/standalone/without-sqs.ts";
 import { jsonLogger } from "../hosts/telemetry/log.ts";
 import type { Operator } from "../model/operator.ts";
 
-/** Makes the functions and endpoints the job of this process, or a whole replica if the settings say standalone. */
+/** Runs the functions and endpoints in this process, or a whole replica if the settings say standalone. */
 export async function runLocalFunctions(operator: Operator, options: FunctionsOptions = {}): Promise<void> {
   const { env } = process;
   if (isWorker()) return runWorker(operator, options);

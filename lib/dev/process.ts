@@ -34,7 +34,7 @@ export interface RunningProcess {
   stop(signal?: NodeJS.Signals): Promise<void>;
 }
 
-// The program takes the shell's place. A subshell waits on a pipe from us, which closes however we end, even by
+// The shell execs the program. A subshell waits on a pipe from us, which closes however we end, even by
 // SIGKILL, and then kills the process group.
 const tether = 'exec 3<&0; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-';
 

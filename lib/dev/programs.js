@@ -42,7 +42,7 @@ export function onPath(name, firstIn = []) {
  */
 async function installFromCondaForge({ packages, advice }, missing, prefix) {
   const { MAMBA_EXE, CONDA_EXE } = process.env;
-  // Shell set-up often makes these functions, and leaves the programs off PATH.
+  // Shell set-up often defines these as shell functions, and leaves the programs off PATH.
   const [installer] = [
     ...["micromamba", "mamba", "conda"].flatMap((name) => onPath(name)),
     ...[MAMBA_EXE ?? "", CONDA_EXE ?? ""].filter(isExecutable),

@@ -27,7 +27,7 @@ export interface Stack {
   placement: Placement;
   relayEnv: Environment;
   functionsEnv: Environment;
-  /** What was added to that for endpoints and consumers. */
+  /** The variables that were added for endpoints and consumers. */
   handlerEnv: Environment;
   queues: Record<"work" | "timer", { url: string; deadLetters: string }>;
 }

@@ -11,8 +11,8 @@ type Truthy<T> = Exclude<T, false | 0 | "" | null | undefined>;
  * @example
  * const child = await until("the Deployment", () => cluster.get(Deployment, "shop", namespace));
  */
-export async function until<T>(what: string, check: () => T | Promise<T>, patience: Seconds = 90): Promise<Truthy<T>> {
-  const deadline = performance.now() + patience * 1000;
+export async function until<T>(what: string, check: () => T | Promise<T>, timeout: Seconds = 90): Promise<Truthy<T>> {
+  const deadline = performance.now() + timeout * 1000;
   for (let pause = 10; ; pause = Math.min(pause * 1.5, 250)) {
     let failure = "";
     try {
@@ -21,7 +21,7 @@ export async function until<T>(what: string, check: () => T | Promise<T>, patien
     } catch (error) {
       failure = ` ${describeError(error)}`;
     }
-    if (performance.now() > deadline) throw new Error(`Waited ${patience} s for ${what}.${failure}`);
+    if (performance.now() > deadline) throw new Error(`Waited ${timeout} s for ${what}.${failure}`);
     await sleep(pause);
   }
 }

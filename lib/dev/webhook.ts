@@ -5,7 +5,7 @@ import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from "..
 export const WEBHOOK_CONFIGURATIONS = [MutatingWebhookConfiguration, ValidatingWebhookConfiguration];
 
 /** A client whose creates and patches go through admission, and are not stored. */
-export function rehearsal(transport: Transport): Pick<Client, "create" | "mergePatch"> {
+export function dryRunClient(transport: Transport): Pick<Client, "create" | "mergePatch"> {
   const request: Transport["request"] = (call) =>
     transport.request({ ...call, query: { ...call.query, dryRun: "All" } });
   return new Client({ ...transport, request }, "levelset.rehearsal");

@@ -19,15 +19,15 @@ export function isVisible(name: string, node: OpenApi | undefined): node is Open
   return /^[A-Za-z_][\w/-]*$/.test(name) && Boolean(node?.type ?? node?.["x-kubernetes-int-or-string"]);
 }
 
-/** Only a spec with a mistyped field differs from itself. */
+/** In CEL, a spec is unequal to itself only if it has a field of the wrong type. */
 export const isMistyped = (spec: string) => `${spec} != ${spec}`;
 
-interface Reach {
+interface FieldContext {
   /** The expression that stands for `self` here. */
   access: string;
-  /** Turns a test of this place into a test of the whole object. */
+  /** Turns a CEL test of this field into a test of the whole object. */
   wrap(test: string): string;
-  /** Up to the first list or map, past which the API server cannot point. */
+  /** The path up to the first list or map, since a rule's `fieldPath` cannot go deeper. */
   fieldPath: string;
   /** The size limit of each list and map on the way. */
   bounds: unknown[];
@@ -35,7 +35,7 @@ interface Reach {
 
 const SELF_OR_STRING = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?<![.\w])self\b/g;
 
-function gather(node: OpenApi, { access, wrap, fieldPath, bounds }: Reach): CelRule[] {
+function gather(node: OpenApi, { access, wrap, fieldPath, bounds }: FieldContext): CelRule[] {
   // The API server refuses a CRD whose rules could run that long.
   if (bounds.length > 1 && bounds.includes(undefined)) return [];
   const own = (node[RULES] ?? []).map(({ rule, message }) => {

@@ -43,7 +43,8 @@ export function certManagerFor(operator: { name: string }, namespace: string): M
     secretName: name,
     dnsNames: [webhookHost(operator, namespace)],
     issuerRef: { name, kind: "Issuer" },
-    // With the same key, the old certificate and the new vouch for each other while pods and webhook catch up.
+    // With the same key, the old and new certificates verify each other while the pods and the webhook's CA are
+    // updated.
     privateKey: { rotationPolicy: "Never" },
   };
   return [

@@ -94,7 +94,10 @@ function asVersion(definition: KindDefinition, version: Version): KindDefinition
 
 const CARRIED: OpenApi = { type: "string", description: "What this version cannot hold. Leave it as it is." };
 
-/** Makes room for what `convert` carries. A client that drops it would drop fields of the stored object. */
+/**
+ * Declares the fields in which `convert` keeps data that a version cannot hold. A client that drops them loses that
+ * data.
+ */
 function withCarried(root: OpenApi, kind: Kind, version: Version | undefined): OpenApi {
   const { status = {} } = root.properties ?? {};
   const properties = {

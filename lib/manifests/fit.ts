@@ -9,7 +9,7 @@ interface Detail {
 
 const DEPTHS = [12, 10, 8, 7, 6, 5, 4, 3, 2];
 
-/** From everything to very little. Descriptions go before types, and deep fields before shallow ones. */
+/** Levels of detail, from most to least. Descriptions are dropped before types, and deep fields before shallow ones. */
 const DETAILS: readonly Detail[] = [
   { described: Infinity, typed: Infinity },
   ...DEPTHS.map((described) => ({ described, typed: Infinity })),
@@ -23,8 +23,8 @@ function hasRules({ [RULES]: rules, properties = {}, items, additionalProperties
   );
 }
 
-/** Leaves out what lies too deep. Admission and reconcile still check it. */
-function abridge(node: OpenApi, detail: Detail, depth = 1, rulesAbove = ""): OpenApi {
+/** Omits descriptions and types below the given depth. Admission and reconcile still validate those fields. */
+function limitDepth(node: OpenApi, detail: Detail, depth = 1, rulesAbove = ""): OpenApi {
   const rules = [rulesAbove, ...(node[RULES] ?? []).map(({ rule }) => rule)].join(" ");
   const { properties, items, additionalProperties } = node;
   const kept = { ...node, description: depth > detail.described ? undefined : node.description };
@@ -35,13 +35,13 @@ function abridge(node: OpenApi, detail: Detail, depth = 1, rulesAbove = ""): Ope
   }
   const fields = Object.entries(properties ?? {}).map(([name, field]) => [
     name,
-    abridge(field, detail, depth + 1, rules),
+    limitDepth(field, detail, depth + 1, rules),
   ]);
   return {
     ...kept,
     properties: properties && Object.fromEntries(fields),
-    items: items && abridge(items, detail, depth, rules),
-    additionalProperties: additionalProperties && abridge(additionalProperties, detail, depth, rules),
+    items: items && limitDepth(items, detail, depth, rules),
+    additionalProperties: additionalProperties && limitDepth(additionalProperties, detail, depth, rules),
   };
 }
 
@@ -58,7 +58,7 @@ export function fitted(render: (abridged: (spec: OpenApi) => OpenApi) => string)
   const search = (details: readonly Detail[], at = details.length >> 1): string | undefined => {
     const detail = details[at];
     if (!detail) return undefined;
-    const json = render((spec) => abridge(spec, detail));
+    const json = render((spec) => limitDepth(spec, detail));
     return fitsAnnotation(json) ? (search(details.slice(0, at)) ?? json) : search(details.slice(at + 1));
   };
   // Most schemas fit whole, so that is tried first.

@@ -48,13 +48,13 @@ function withUntyped(node: OpenApi, [name = "", ...rest]: Fields, description: s
  * status asks for the very edit that a rule would refuse: to move a field, or to add a required one.
  */
 export function withImmutability(root: OpenApi, definition: KindDefinition): { root: OpenApi; rules: CelRule[] } {
-  // A move from a field that the schema still has is a matter of its type, which every rule excuses.
+  // If the old field is still in the schema, only its type changed, and every rule already exempts mistyped objects.
   const moves = movesOf(definition).filter(({ from }) => !nodeAt(root, from));
   const canBeSeen = ({ from }: Move) =>
     from.length > 1 && nodeAt(root, from.slice(0, -1))?.properties && isVisible(from.at(-1) ?? "", { type: "string" });
   const paths = (definition.immutable?.fields ?? [])
     .map((field) => field.split("."))
-    // The rest is left to admission.
+    // The webhook enforces the other immutable fields.
     .filter((path) => nodeAt(root, path) && moves.every((move) => !affects(move, path) || canBeSeen(move)));
   const held = paths.map((path) => {
     const excuses = [

@@ -56,7 +56,7 @@ function annotated(manifest: Manifest, added: Labels | undefined): Manifest {
     : manifest;
 }
 
-/** Says whom the API server trusts when this object has it call the operator. */
+/** Adds the CA with which the API server verifies the operator's webhooks. */
 function trusting(manifest: Manifest, { operator, namespace, issuer, caBundle }: Plan): Manifest {
   if (clientConfigsOf(manifest).length === 0 || caBundle) return manifest;
   if (issuer) return annotated(manifest, injectionFor(operator, namespace, issuer));

@@ -9,7 +9,7 @@ export interface CelRule {
   optionalOldSelf?: boolean;
 }
 
-/** Where a node keeps its CEL rules, out of JSON's sight, until `specRules` writes them at the root. */
+/** The key of a node's CEL rules. JSON omits it, and `specRules` moves the rules to the root. */
 export const RULES = Symbol("rules");
 
 /** A structural schema, as a CRD holds it. */
@@ -65,7 +65,7 @@ function keywordsOf(check: Check, type: string | undefined): OpenApi {
 }
 
 function limitsOf({ checks }: Shape, type: string | undefined): OpenApi {
-  // Checks after .trim() and its like speak of a value that the API server may never see.
+  // Checks after a transform such as .trim() apply to the transformed value, which the API server may never see.
   const rewrite = checks.findIndex(({ check }) => check === "overwrite");
   return Object.assign({}, ...checks.slice(0, rewrite < 0 ? undefined : rewrite).map((each) => keywordsOf(each, type)));
 }

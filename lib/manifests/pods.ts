@@ -3,7 +3,7 @@ import type { Manifest } from "./manifest.ts";
 
 const PROBES_PORT = 8080;
 
-/** What the relay's Deployment and that of `serve` differ in. */
+/** The fields in which the Deployments of the relay and of `serve` differ. */
 export interface Workload {
   operator: { name: string };
   /** Also the folder of its bundle in the image. */

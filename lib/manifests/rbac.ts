@@ -20,7 +20,7 @@ export interface Placement {
   standalone?: boolean | undefined;
 }
 
-/** Who an operator is to the API server. Users' clusters hold these names, so they may never change. */
+/** The operator's ServiceAccounts and groups. Installed clusters use these names, so they must never change. */
 export function identitiesOf(operator: { name: string }) {
   return {
     relayAccount: `${operator.name}-relay`,
@@ -78,7 +78,7 @@ function relayGrants(operator: Operator, { namespace, standalone }: Placement): 
     grants.push({ on: Lease, verbs: ["list", "watch"], only: namespace });
   }
   if (standalone) {
-    // The API server does not know an object's name when it weighs a create.
+    // The API server does not know an object's name when it authorizes a create.
     grants.push({ on: Lease, verbs: ["create"], only: namespace });
     grants.push({
       on: Lease,

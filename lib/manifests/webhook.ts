@@ -34,7 +34,7 @@ function isOperator(operator: Operator, namespace: string): string {
   ].join(" || ");
 }
 
-/** The API server weighs these itself, so what they skip goes through even while the webhook is down. */
+/** The API server evaluates these itself, so a write that they skip succeeds even while the webhook is down. */
 function matchConditions(operator: Operator, { definition }: Kind, namespace: string) {
   const { immutable, defaulted, versions } = definition ?? {};
   const entries = (map: string, keys: readonly string[] = []) =>
@@ -68,7 +68,7 @@ function objectSelector(selector: Selector) {
 }
 
 const COMMON = { admissionReviewVersions: ["v1"], sideEffects: "None", timeoutSeconds: TIMEOUT };
-/** What a later webhook changes is seen too. */
+/** The webhook is called again if a later webhook changes the object. */
 const MUTATING = { ...COMMON, reinvocationPolicy: "IfNeeded" };
 
 function ownWebhook(operator: Operator, kind: Kind, options: WebhookOptions) {

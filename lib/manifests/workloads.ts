@@ -63,7 +63,7 @@ function portOf(groups: readonly Group[], { name }: Endpoint): number {
   return defaultPortOf({ endpoints }, endpoints.find((each) => each.name === name) as Endpoint);
 }
 
-/** What gives the pods their certificate. */
+/** The objects that provide the pods' certificate. */
 function tlsOf(
   operator: { name: string },
   issuer: Issuer | undefined,

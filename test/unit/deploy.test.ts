@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { readConfig } from "../../infra/config.ts";
-import { checkChanges, checkRivals } from "../../infra/deploy/changes.ts";
+import { checkChanges, checkOtherInstallation } from "../../infra/deploy/changes.ts";
 import { reserveConcurrency } from "../../infra/deploy/concurrency.ts";
 import { contextFor } from "../../infra/deploy/context.ts";
 import { lookUpCluster } from "../../infra/deploy/eks.ts";
@@ -200,7 +200,7 @@ test("--apply does not take over a cluster from another stage, or from a standal
       metadata: { name: "sites-serve" },
       spec: { replicas, template: { spec: { containers: [{ env }] } } },
     };
-    checkRivals(targetOf({}, { prefix: "sites-prod" }), "111122223333", [deployment]);
+    checkOtherInstallation(targetOf({}, { prefix: "sites-prod" }), "111122223333", [deployment]);
   }
   const own = "https://sqs.us-east-1.amazonaws.com/111122223333/sites-prod-work.fifo";
   check(own);

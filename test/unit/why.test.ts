@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { markRootCauses } from "../../lib/cli/why/blame.ts";
+import { markRootCauses } from "../../lib/cli/why/root-cause.ts";
 
 function causesWith(reason) {
   const read = { relation: "reads", kind: "Deployment", name: "web", status: "Unknown", children: [] };

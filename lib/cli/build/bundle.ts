@@ -57,7 +57,7 @@ export async function bundle(root: string, entry: string, name: string, outdir: 
     platform: "node",
     target: "node24",
     format: "esm",
-    // The AWS SDK's ES modules can be shaken down to the few commands in use.
+    // With the AWS SDK's ES modules, tree shaking keeps only the commands in use.
     mainFields: ["module", "main"],
     conditions: extname(import.meta.filename) === ".ts" ? ["levelset-source", "module"] : ["module"],
     define: { "process.env.LEVELSET_PACKAGED": "true" },

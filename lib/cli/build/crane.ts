@@ -30,7 +30,7 @@ export async function crane(args: readonly string[], env: NodeJS.ProcessEnv = {}
   });
 }
 
-/** The variables with which crane has the user's own logins and this one, which is written only to `dir`. */
+/** Environment variables that give crane the user's logins plus this one. The new login is written only to `dir`. */
 export function withLogin(registry: string, { username, password }: Login, dir: string): NodeJS.ProcessEnv {
   const own = join(process.env.DOCKER_CONFIG || join(homedir(), ".docker"), "config.json");
   const config = existsSync(own) ? JSON.parse(readFileSync(own, "utf8")) : {};

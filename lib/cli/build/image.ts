@@ -17,7 +17,7 @@ export interface ImageOptions {
   platforms?: readonly string[] | undefined;
   /** Writes an OCI archive here, and pushes nothing. */
   output?: string | undefined;
-  /** What `packageImage` built earlier. Without it the project is bundled now. */
+  /** The folder that `packageImage` built earlier. Without it the project is bundled now. */
   files?: string | undefined;
   /** For the image's registry, in place of the user's own login. */
   login?: Login | undefined;
@@ -26,7 +26,7 @@ export interface ImageOptions {
 
 const PLATFORMS = ["linux/amd64", "linux/arm64"];
 
-/** What the container file says, in crane's flags. */
+/** The Dockerfile's settings, as flags for crane. */
 const CONFIGURATION = [
   ...["--workdir=/app", "--user=1000:1000", "--env=LEVELSET_HOST=0.0.0.0"],
   ...["--exposed-ports=8080/tcp", "--cmd=node,relay/index.mjs"],
@@ -38,13 +38,13 @@ export function defaultBase(): string {
 
 async function bundled(root: string): Promise<string> {
   const files = join(root, ".serverless", "image");
-  // The chunks of an earlier build have other names, and would stay.
+  // Chunk names hold a hash, so a new build would not overwrite the old chunks.
   rmSync(files, { recursive: true, force: true });
   await packageImage(root);
   return files;
 }
 
-/** Asked for a platform that a single image is not for, crane takes that image all the same. */
+/** crane ignores `--platform` for a single-platform image, so the platform is checked here. */
 async function requirePlatform(base: string, platform: string, env: NodeJS.ProcessEnv): Promise<void> {
   const { os, architecture } = JSON.parse(await crane(["config", `--platform=${platform}`, "--", base], env));
   if (`${platform}/`.startsWith(`${os}/${architecture}/`)) return;

@@ -1,8 +1,8 @@
 import { type Document, parseAllDocuments, type YAMLError } from "yaml";
-import { type Remark, Tree, Unreadable } from "./tree.ts";
+import { type Diagnostic, Tree, Unreadable } from "./tree.ts";
 
 /** A document, or why it cannot be read. Its offsets count from `start`. */
-export type Reading = { start: number } & ({ tree: Tree } | { problem: Remark });
+export type Reading = { start: number } & ({ tree: Tree } | { problem: Diagnostic });
 
 /** Where each object of a JSON stream starts, as jq prints them: one after another, with no `---`. */
 function jsonStarts(text: string): number[] {
@@ -24,13 +24,13 @@ const ADVICE: Partial<Record<YAMLError["code"], string>> = {
   BAD_ALIAS: " Put a value that starts with * or & in quotes.",
 };
 
-/** By how the line starts. The parser's own words would send the user looking for a missing colon. */
+/** Messages for lines that are not YAML, by prefix. The parser would report a missing colon, which misleads. */
 const STRAY_LINES = [
   ["```", "This line is the fence of a Markdown block. Remove it."],
   ["//", "A comment starts with # in YAML, and JSON has none. Remove this line."],
 ] as const;
 
-function remarkOn({ pos: [offset], message, code }: YAMLError, text: string): Remark {
+function diagnosticOf({ pos: [offset], message, code }: YAMLError, text: string): Diagnostic {
   const [, stray] = STRAY_LINES.find(([lead]) => text.startsWith(lead, offset)) ?? [];
   return { offset, message: stray ?? `Not valid YAML: ${message}.${ADVICE[code] ?? ""}` };
 }
@@ -38,7 +38,7 @@ function remarkOn({ pos: [offset], message, code }: YAMLError, text: string): Re
 function read(document: Document, text: string, start: number): Reading {
   // Later errors mostly follow from the first.
   const [error] = document.errors;
-  if (error) return { start, problem: remarkOn(error, text) };
+  if (error) return { start, problem: diagnosticOf(error, text) };
   try {
     return { start, tree: new Tree(document) };
   } catch (problem) {

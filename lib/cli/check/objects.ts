@@ -30,7 +30,7 @@ const typeFields = z.looseObject({
   kind: matching("[A-Za-z][A-Za-z0-9-]*", "the name of a kind such as Deployment"),
 });
 
-/** What the API server checks before admission is asked, or after. */
+/** The rules for metadata, which the API server checks itself, outside admission. */
 const metadata = z
   .object({
     name: matching(
@@ -52,7 +52,7 @@ const metadata = z
   .refine(({ name, generateName }) => name || generateName, { path: ["name"], error: "is required" });
 
 function envelopeFaults({ spec: schema }: KindDefinition, object: JsonObject) {
-  // The spec's schema is here only for the hint to a field that slipped out of it.
+  // The spec's schema is used only to give a hint for a spec field that was written at the top level.
   const envelope = z.object({
     ...anything(`apiVersion kind status ${CONVERSION_FIELD}`),
     metadata,
@@ -67,7 +67,7 @@ function checkOwn(kind: Kind, definition: KindDefinition, object: JsonObject, ap
   if (!served.includes(apiVersion))
     faults.unshift(faultAt(["apiVersion"], `${quote(apiVersion)} is not served. Use ${either(served)}`));
 
-  // A kind's own rules count on metadata that is sound.
+  // A kind's own validation assumes valid metadata.
   const isSound = !faults.some(({ steps }) => steps?.[0] === "metadata");
   const given = isSound ? (object.metadata as Partial<Metadata>) : {};
   const namespace = kind.namespaced ? given.namespace || "default" : undefined;
@@ -86,7 +86,7 @@ function checkOwn(kind: Kind, definition: KindDefinition, object: JsonObject, ap
   return { faults, warnings: [...outdated, ...decoding.warnings] };
 }
 
-/** A slip in the kind or its group would otherwise pass as someone else's kind. */
+/** Without this, a typo in the kind or group would be skipped as another operator's kind. */
 function misspelling(kinds: Kind[], apiVersion: string, name: string): PlacedFault | undefined {
   const group = groupOf(apiVersion) || apiVersion;
   const meant = nearest(
@@ -96,9 +96,9 @@ function misspelling(kinds: Kind[], apiVersion: string, name: string): PlacedFau
   );
   if (meant && meant !== name)
     return faultAt(["kind"], `${group} has no kind ${quote(name)}. Did you mean \`${meant}\`?`);
-  const namesake = kinds.find((kind) => kind.kind === name && nearest(group, [kind.group], 2));
+  const sameName = kinds.find((kind) => kind.kind === name && nearest(group, [kind.group], 2));
   return (
-    namesake && faultAt(["apiVersion"], `${quote(apiVersion)} is not served. Did you mean \`${namesake.apiVersion}\`?`)
+    sameName && faultAt(["apiVersion"], `${quote(apiVersion)} is not served. Did you mean \`${sameName.apiVersion}\`?`)
   );
 }
 

@@ -19,7 +19,7 @@ function open(file: string, named: boolean): Source[] {
   }
 }
 
-/** The texts behind files, folders and `-`. */
+/** Reads files, folders and `-` (standard input). */
 export async function* sourcesOf(paths: readonly string[]): AsyncGenerator<Source> {
   for (const path of new Set(paths)) {
     if (path === "-") yield { file: "<stdin>", named: true, text: legacyHookDecode(await buffer(process.stdin)) };

@@ -16,13 +16,13 @@ import type { Path } from "../../model/schema/path.ts";
 import { quote } from "../../model/schema/path.ts";
 import { readScalar } from "./scalars.ts";
 
-/** Something to say about a place in a file. */
-export interface Remark {
+/** A message about a position in a file. */
+export interface Diagnostic {
   offset: number;
   message: string;
 }
 
-export class Unreadable extends Error implements Remark {
+export class Unreadable extends Error implements Diagnostic {
   readonly offset: number;
 
   constructor(node: unknown, message: string) {
@@ -31,7 +31,7 @@ export class Unreadable extends Error implements Remark {
   }
 }
 
-/** More values than fit the API server's 3 MiB can only come from aliases that multiply. */
+/** An object holds at most 3 MiB, so more values than this can only come from nested YAML aliases. */
 const MOST_ALIASED_VALUES = 1_000_000;
 const DEEPEST = 500;
 
@@ -52,8 +52,8 @@ function scalarOf(node: Scalar): unknown {
 /** One YAML document as kubectl reads it, with the place of each value. */
 export class Tree {
   readonly value: unknown;
-  /** Keys that are given twice, of which kubectl keeps the last without a word. */
-  readonly repeats = new Map<number, Remark>();
+  /** Duplicate keys. kubectl silently keeps the last one. */
+  readonly repeats = new Map<number, Diagnostic>();
   readonly #root: unknown;
   readonly #targets = new Map<Alias, Node | undefined>();
   #budget = MOST_ALIASED_VALUES;

@@ -3,7 +3,7 @@ import { kindId, type Resource } from "../../model/kind.ts";
 import { nearest } from "../../model/schema/hints.ts";
 
 export interface Served extends Resource {
-  /** What kubectl accepts for it, in lower case. */
+  /** The names that kubectl accepts for the kind, in lower case. */
   names: string[];
   verbs: string[];
 }
@@ -63,7 +63,10 @@ export class Discovery {
     return (await this.versions()).find((each) => kindId(each) === kindId(type));
   }
 
-  /** The kind that a user typed, as `deploy`, `Deployment` or `deployments.v1.apps`. Of namesakes, a handled one wins. */
+  /**
+   * Resolves `deploy`, `Deployment` or `deployments.v1.apps`. If several kinds match, one that an operator handles
+   * wins.
+   */
   async resolve(typed: string, handled: readonly Resource[]): Promise<Served> {
     const [name = "", ...rest] = typed.toLowerCase().split(".");
     const suffix = rest.join(".");

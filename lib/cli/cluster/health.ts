@@ -10,7 +10,7 @@ import { pausedBy } from "../../reconcile/pause.ts";
 import type { Handler } from "./operators.ts";
 import type { Session } from "./session.ts";
 
-/** What an object says of itself. `status` is absent on kinds that say nothing, such as a ConfigMap. */
+/** An object's health, from its status. `status` is absent for a kind that has none, such as a ConfigMap. */
 export interface Health {
   status?: Condition["status"] | undefined;
   reason?: string | undefined;
@@ -55,7 +55,7 @@ function builtInHealth(object: RawObject): Health | undefined {
 export function fromCondition({ type, status, reason, message, lastTransitionTime }: Condition): Health & Verdict {
   const text = (value: unknown) => (typeof value === "string" && value !== "" ? value : undefined);
   const known = status === "True" || status === "False" ? status : "Unknown";
-  // A True condition that was given no reason has its type there, which says nothing more.
+  // Levelset uses a True condition's type as its default reason, which is not worth showing.
   const cause = known === "True" && reason === type ? undefined : text(reason);
   return { status: known, reason: cause, message: text(message), since: text(lastTransitionTime) };
 }
@@ -85,7 +85,7 @@ export function rankOf({ status }: Health): number {
   return status === "False" ? 0 : status === "Unknown" ? 1 : 2;
 }
 
-/** The worst of what an object's controllers say of it. */
+/** The worst health that any of the object's controllers reports. */
 export function healthOf(object: RawObject, handlers: readonly Handler[]): Health {
   const writers = handlers.filter(({ controller }) => controller.kind.definition);
   const blank = {
@@ -120,7 +120,7 @@ export interface Warning {
   at: string;
 }
 
-/** Warning Events, newest first. They are all that an object without status can say. */
+/** Warning Events, newest first. For an object without status, they are the only sign of a problem. */
 export async function warningEvents(
   { client }: Session,
   namespace: string | undefined,

@@ -17,14 +17,17 @@ export interface Heartbeat {
   problems: string[];
 }
 
-/** An operator in a cluster. Found from its Lease, `operator` is an outline with no code. */
+/**
+ * An operator in a cluster. If it was found through its Lease, `operator` holds only the Lease's description, and no
+ * code.
+ */
 export interface Installed extends Described {
   namespace: string;
   /** Undefined where there is no Lease. */
   heartbeat: Heartbeat | undefined;
 }
 
-/** A relay that feeds SQS always says where its work queue is. */
+/** A relay that sends to SQS always records its work queue in the Lease. */
 export function runsStandalone({ heartbeat, workQueueUrl }: Installed): boolean {
   return heartbeat !== undefined && workQueueUrl === undefined;
 }
@@ -53,7 +56,7 @@ function installedAt(lease: RawObject): Installed[] {
   return [];
 }
 
-/** `--operator` in its parts. */
+/** The name and namespace in `--operator`. */
 export function wantedOperator({ flags }: Session): { name?: string | undefined; namespace?: string | undefined } {
   const [name, namespace] = flags.operator?.split("/").reverse() ?? [];
   return { name, namespace };
@@ -130,13 +133,13 @@ export function handlersOf(operators: readonly Installed[], object: KubeObject):
   );
 }
 
-/** The operators whose finalizers, annotations or labels an object bears. */
+/** The operators that the object's finalizers, annotations or labels name. */
 export function operatorsNamedOn({ finalizers = [], annotations = {}, labels = {} }: Metadata): string[] {
   const keys = [...finalizers, ...Object.keys(annotations), ...Object.keys(labels)];
   return [...new Set(keys.flatMap((key) => /^([a-z][-a-z0-9]*)\.levelset\.dev\//.exec(key)?.[1] ?? []))];
 }
 
-/** Why status may not be what the operator would say now. */
+/** Warnings that status may be out of date. */
 export function heartbeatWarnings(operators: Iterable<Installed>): string[] {
   return [...new Set(operators)].flatMap(({ operator: { name }, heartbeat }) => {
     if (heartbeat?.isFresh) return heartbeat.problems.map((problem) => `The relay of ${name} reports: ${problem}`);

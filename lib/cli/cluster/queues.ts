@@ -7,7 +7,10 @@ const isLoopback = (url: string) => ["127.0.0.1", "localhost", "[::1]"].includes
 
 const WORK_SUFFIX = "-work.fifo";
 
-/** By name: work, timer and each consumer's queue. The relay is not told where those are, but a stack names them alike. */
+/**
+ * The URLs of the work, timer and consumer queues. The Lease has no consumer queues, so their URLs follow from the
+ * stack's naming.
+ */
 export function queueUrlsOf({
   workQueueUrl,
   timerQueueUrl,

@@ -1,7 +1,7 @@
 import { kindId } from "../../model/kind.ts";
 import type { Read } from "../../model/read-set.ts";
 
-/** Each object or list once. */
+/** Removes duplicate reads. */
 export function distinctReads(reads: readonly Read[]): Read[] {
   return [
     ...new Map(reads.map((read) => [`${kindId(read)}/${read.namespace}/${read.name}/${read.owned}`, read])).values(),

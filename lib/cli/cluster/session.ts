@@ -7,7 +7,7 @@ import { describeError } from "../../model/text.ts";
 import { Discovery } from "./discovery.ts";
 import type { ClusterFlags } from "./flags.ts";
 import { loadKubeconfig } from "./kubeconfig.ts";
-import { inert, progress } from "./terminal.ts";
+import { escapeLine, progress } from "./terminal.ts";
 
 /** How many calls one command has in flight. */
 export const PARALLEL = { concurrency: 10 };
@@ -24,7 +24,7 @@ export interface Session {
   namespace: string;
 }
 
-/** A refusal usually advises mending the operator's role, but here the rights are the user's own. */
+/** The usual message for a 403 advises fixing the operator's role, but the CLI runs with the user's own rights. */
 function asUser(transport: Transport): Transport {
   return {
     ...transport,
@@ -36,7 +36,10 @@ function asUser(transport: Transport): Transport {
   };
 }
 
-/** Runs a command against the cluster that its flags name. An error leaves with its causes spelt out, and inert. */
+/**
+ * Runs a command against the cluster that its flags name. An error's message gets its causes, and is escaped for the
+ * terminal.
+ */
 export async function withSession(flags: ClusterFlags, run: (session: Session) => Promise<void>): Promise<void> {
   const config = new KubeConfig();
   loadKubeconfig(config, flags);
@@ -54,7 +57,7 @@ export async function withSession(flags: ClusterFlags, run: (session: Session) =
     });
   } catch (error) {
     if (error instanceof ApiError || (error instanceof Error && error.constructor === Error)) {
-      error.message = inert(describeError(error));
+      error.message = escapeLine(describeError(error));
     }
     throw error;
   } finally {

@@ -3,13 +3,16 @@ import type { Operator } from "../../model/operator.ts";
 import { findOperators, type Installed, wantedOperator } from "./operators.ts";
 import type { Session } from "./session.ts";
 
-/** An operator that has no Lease, placed as the environment and `--operator` say. */
+/** An operator that has no Lease. Its namespace and scope come from the environment and `--operator`. */
 export function withoutLease(session: Session, operator: Operator): Installed {
   const { operatorNamespace, scope } = readTuning(operator, process.env);
   return { operator, namespace: wantedOperator(session).namespace ?? operatorNamespace, scope, heartbeat: undefined };
 }
 
-/** The operators that have a Lease or, failing that, the one in this project: it is yet to start, or half uninstalled. */
+/**
+ * The operators that have a Lease. If there are none, this project's operator, which may be not yet started or partly
+ * uninstalled.
+ */
 export async function operatorsOrProject(session: Session, load: () => Promise<Operator>): Promise<Installed[]> {
   const found = await findOperators(session);
   if (found.length > 0) return found;

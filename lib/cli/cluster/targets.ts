@@ -110,7 +110,7 @@ export interface Selection {
   operators: readonly Installed[];
   args: readonly string[];
   flags: SelectionFlags;
-  /** Where a list reaches without `-n` or `-A`. */
+  /** The scope of a list without `-n` or `-A`. */
   reach: "namespace" | "cluster";
 }
 

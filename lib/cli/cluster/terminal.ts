@@ -8,8 +8,8 @@ import type { ClusterFlags } from "./flags.ts";
 /** Plain where standard output is no terminal, or NO_COLOR is set. */
 export const paint = (style: Parameters<typeof styleText>[0], text: string) => styleText(style, text);
 
-/** Text from outside, on one line and with no power over the terminal. */
-export const inert = (text: string) => printable(text.replace(/\r?\n\s*/g, " "));
+/** Puts untrusted text on one line, and escapes its control characters. */
+export const escapeLine = (text: string) => printable(text.replace(/\r?\n\s*/g, " "));
 
 export function mapStrings<T>(value: T, change: (text: string) => string): T {
   if (typeof value === "string") return change(value) as T;
@@ -18,15 +18,15 @@ export function mapStrings<T>(value: T, change: (text: string) => string): T {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapStrings(item, change)])) as T;
 }
 
-/** JSON with no power over the terminal. By itself it escapes only the controls below the space. */
-export function inertJson(result: unknown): string {
+/** JSON with all control characters escaped. JSON.stringify escapes only those below U+0020. */
+export function escapedJson(result: unknown): string {
   const json = JSON.stringify(result, (_key, each) => (typeof each === "bigint" ? String(each) : each), 2);
   return json.replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, printable);
 }
 
-/** A result as text or as JSON. `format` sees only inert strings, so it cannot forget one. */
+/** A result as text or as JSON. Every string is escaped before `format` gets it. */
 export function render<T>({ output }: ClusterFlags, result: T, format: (result: T) => string[]): string {
-  return output === "json" ? inertJson(result) : format(mapStrings(result, inert)).join("\n");
+  return output === "json" ? escapedJson(result) : format(mapStrings(result, escapeLine)).join("\n");
 }
 
 export function show<T>(flags: ClusterFlags, result: T, format: (result: T) => string[]): void {
@@ -38,13 +38,13 @@ const progressLine = createLogUpdate(process.stderr, { showCursor: true });
 /** Says what is going on, on a line that the next one replaces. Without text it clears that line. */
 export function progress(text?: string): void {
   if (!process.stderr.isTTY) return;
-  if (text) progressLine(`${inert(text)}…`);
+  if (text) progressLine(`${escapeLine(text)}…`);
   else progressLine.clear();
 }
 
 export function warn(text: string): void {
   progress();
-  console.error(`${styleText("yellow", "warning:", { stream: process.stderr })} ${inert(text)}`);
+  console.error(`${styleText("yellow", "warning:", { stream: process.stderr })} ${escapeLine(text)}`);
 }
 
 /** Text folded to the terminal's width, each line after `indent`. A pipe gets one line, for grep. */

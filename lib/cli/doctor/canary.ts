@@ -8,26 +8,26 @@ import { namesOf } from "../../model/names.ts";
 import type { Seconds } from "../../model/object.ts";
 import { heartbeatOf, runsStandalone } from "../cluster/operators.ts";
 import { progress } from "../cluster/terminal.ts";
-import { type Finding, failed, ok, type Patient, REAPPLY, skipped } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, ok, REAPPLY, skipped } from "./finding.ts";
 import { lookAtRelay, problemFinding } from "./heartbeat.ts";
 
 const POLL_MS = 100;
 
 /** Sends a canary from the relay's Lease through both queues and both functions, and says where it stopped. */
-export async function checkCanary(patient: Patient, patience: Seconds): Promise<Finding[]> {
-  const { session, operator, namespace, scope, heartbeat } = patient;
+export async function checkCanary(installed: CheckTarget, timeout: Seconds): Promise<Finding[]> {
+  const { session, operator, namespace, scope, heartbeat } = installed;
   const { client } = session;
   if (!heartbeat) return [skipped("It starts from the relay's Lease, and there is none.")];
   const id = randomBytes(8).toString("hex");
   const at = { namespace, name: namesOf(operator.name).heartbeatLease };
   const key = canaryKey(operator, { operatorNamespace: namespace, scope }, id);
-  const lookAtLeader = runsStandalone(patient) ? lookAtRelay(patient) : undefined;
+  const lookAtLeader = runsStandalone(installed) ? lookAtRelay(installed) : undefined;
   const started = performance.now();
   const elapsed = () => (performance.now() - started) / 1000;
   async function answered(leg: "work" | "timer"): Promise<boolean> {
     for (; !(await client.get(Event, canaryAnswer(key, leg))); await sleep(POLL_MS)) {
-      if (elapsed() > patience) return false;
-      progress(`Waiting for the canary to come through the ${leg} queue (${Math.floor(elapsed())} of ${patience} s)`);
+      if (elapsed() > timeout) return false;
+      progress(`Waiting for the canary to come through the ${leg} queue (${Math.floor(elapsed())} of ${timeout} s)`);
     }
     return true;
   }
@@ -41,7 +41,7 @@ export async function checkCanary(patient: Patient, patience: Seconds): Promise<
       const fix = "Check that the timer function's event source is enabled, and read the logs of both functions.";
       return [
         failed(
-          `It reached the function, but its timer did not come back within ${patience} s, so retries are not happening.`,
+          `It reached the function, but its timer did not come back within ${timeout} s, so retries are not happening.`,
           lookAtLeader ?? fix,
         ),
       ];
@@ -50,16 +50,16 @@ export async function checkCanary(patient: Patient, patience: Seconds): Promise<
     if (lease?.metadata.annotations?.[CANARY_SEEN_ANNOTATION] !== id) {
       return [
         failed(
-          `The relay did not pick it up within ${patience} s.`,
-          `${lookAtRelay(patient)}. If it runs, it may lack the right to watch its Lease. ${REAPPLY}`,
+          `The relay did not pick it up within ${timeout} s.`,
+          `${lookAtRelay(installed)}. If it runs, it may lack the right to watch its Lease. ${REAPPLY}`,
         ),
       ];
     }
     const problem = heartbeatOf(lease).problems.find((each) => each.includes("the queue"));
-    if (problem) return [problemFinding(patient, problem)];
+    if (problem) return [problemFinding(installed, problem)];
     const fix =
       "Check that the reconcile function's event source is enabled, and read its log: it may fail to start, or to reach the cluster. Behind a long queue, raise --timeout.";
-    return [failed(`The relay picked it up, but no function answered within ${patience} s.`, lookAtLeader ?? fix)];
+    return [failed(`The relay picked it up, but no function answered within ${timeout} s.`, lookAtLeader ?? fix)];
   } finally {
     await update(client, Lease, marked, ({ metadata }) =>
       metadata.annotations?.[CANARY_ANNOTATION] === id

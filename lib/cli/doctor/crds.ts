@@ -7,7 +7,7 @@ import { ownKinds } from "../../model/operator.ts";
 import { conditionOf } from "../../model/readiness.ts";
 import { PARALLEL } from "../cluster/session.ts";
 import { count } from "../cluster/terminal.ts";
-import { type Finding, failed, ok, type Patient, REAPPLY, skipped, someOf, warning } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, ok, REAPPLY, skipped, someOf, warning } from "./finding.ts";
 
 interface Schema {
   properties?: Record<string, Schema>;
@@ -45,7 +45,7 @@ function prunedBy(installed: Schema, ours: Schema, path: string): string[] {
   ];
 }
 
-async function checkCrd({ session }: Patient, kind: Kind): Promise<Finding[]> {
+async function checkCrd({ session }: CheckTarget, kind: Kind): Promise<Finding[]> {
   const name = `${kind.plural}.${kind.group}`;
   const crd = await session.client.get(CustomResourceDefinition, { name });
   if (!crd) return [failed(`${name} is not installed.`, REAPPLY)];
@@ -78,10 +78,10 @@ async function checkCrd({ session }: Patient, kind: Kind): Promise<Finding[]> {
   return [(isVital ? failed : warning)(message, `It is older than the operator, or someone else's. ${REAPPLY}`)];
 }
 
-export async function checkCrds(patient: Patient): Promise<Finding[]> {
-  const { operator, session, hasSource } = patient;
+export async function checkCrds(installed: CheckTarget): Promise<Finding[]> {
+  const { operator, session, hasSource } = installed;
   const own = ownKinds(operator);
-  const findings = (await pMap(own, (kind) => checkCrd(patient, kind), PARALLEL)).flat();
+  const findings = (await pMap(own, (kind) => checkCrd(installed, kind), PARALLEL)).flat();
   const served = await session.discovery.versions();
   const used = operator.controllers.flatMap((controller) => [controller.kind, ...declaredKinds(controller)]);
   for (const kind of new Map(used.map((each) => [kindId(each), each])).values()) {

@@ -7,9 +7,9 @@ export interface Finding {
   fix?: string;
 }
 
-export interface Patient extends Installed {
+export interface CheckTarget extends Installed {
   session: Session;
-  /** False where `operator` is only the outline from its Lease, with no schemas and none of the kinds that it uses. */
+  /** False if `operator` was built from its Lease, and so lacks the schemas and the kinds that it uses. */
   hasSource: boolean;
 }
 

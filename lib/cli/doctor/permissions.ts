@@ -4,7 +4,7 @@ import { rbacFor } from "../../manifests/rbac.ts";
 import { foreignKind } from "../../model/kind.ts";
 import { runsStandalone } from "../cluster/operators.ts";
 import { PARALLEL } from "../cluster/session.ts";
-import { type Finding, failed, ok, type Patient, REAPPLY, skipped, someOf } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, ok, REAPPLY, skipped, someOf } from "./finding.ts";
 
 const Review = foreignKind("authorization.k8s.io/v1", "SubjectAccessReview", { scope: "Cluster" });
 
@@ -21,7 +21,7 @@ interface Subject {
   namespace?: string;
 }
 
-/** One user who is all of a binding's subjects. The functions run as one of theirs, and we cannot tell which. */
+/** A user and groups that combine all of a binding's subjects, since we cannot tell which one the functions run as. */
 function identityOf(subjects: readonly Subject[]) {
   const account = subjects.find(({ kind }) => kind === "ServiceAccount");
   const named = subjects.filter(({ kind }) => kind === "Group").map(({ name }) => name);
@@ -33,12 +33,12 @@ function identityOf(subjects: readonly Subject[]) {
 }
 
 /** What the generated roles grant. A binding has the name of its role. */
-function rightsOf(patient: Patient) {
-  const { operator, namespace: home, scope } = patient;
+function rightsOf(installed: CheckTarget) {
+  const { operator, namespace: home, scope } = installed;
   const manifests: (Manifest & { rules?: Rule[]; subjects?: Subject[] })[] = rbacFor(operator, {
     namespace: home,
     namespaces: scope.namespaces,
-    standalone: runsStandalone(patient),
+    standalone: runsStandalone(installed),
   });
   return manifests.flatMap(({ rules = [], metadata: { name: role, namespace } }) => {
     const identity = identityOf(
@@ -59,10 +59,10 @@ function rightsOf(patient: Patient) {
 }
 
 /** Asks the API server itself, so rights count however they were granted. */
-export async function checkPermissions(patient: Patient): Promise<Finding[]> {
-  const { session, hasSource } = patient;
+export async function checkPermissions(installed: CheckTarget): Promise<Finding[]> {
+  const { session, hasSource } = installed;
   const rights = await pMap(
-    rightsOf(patient),
+    rightsOf(installed),
     async (right) => {
       const review = { metadata: {}, spec: { ...right.identity, resourceAttributes: right.attributes } };
       return { ...right, isGranted: (await session.client.create(Review, review)).status?.allowed === true };

@@ -2,15 +2,15 @@ import { policyWebhookName, webhookName } from "../../manifests/webhook.ts";
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from "../../model/builtins.ts";
 import type { Stored } from "../../model/kind.ts";
 import { count } from "../cluster/terminal.ts";
-import { type Finding, failed, ok, type Patient, REAPPLY } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, ok, REAPPLY } from "./finding.ts";
 
 const HOOKS = [
   ["mutate", MutatingWebhookConfiguration],
   ["validate", ValidatingWebhookConfiguration],
 ] as const;
 
-/** Finds the policies that the API server would never ask. */
-export async function checkPolicies({ operator, session }: Patient): Promise<Finding[]> {
+/** Finds the policies whose webhook the API server would never call. */
+export async function checkPolicies({ operator, session }: CheckTarget): Promise<Finding[]> {
   const { policies = [] } = operator;
   if (policies.length === 0) return [];
   const findings: Finding[] = [];

@@ -2,11 +2,11 @@ import { describeError } from "../../model/text.ts";
 import { runsStandalone } from "../cluster/operators.ts";
 import { inspectQueue, queueUrlsOf, sqsFor, unknownQueue } from "../cluster/queues.ts";
 import { count } from "../cluster/terminal.ts";
-import { type Finding, failed, ok, type Patient, skipped, warning } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, ok, skipped, warning } from "./finding.ts";
 
 const REDEPLOY = "Run `levelset deploy` again, and give the relay the queue URLs that it prints.";
 
-async function checkQueue({ session }: Patient, role: string, url: string): Promise<Finding[]> {
+async function checkQueue({ session }: CheckTarget, role: string, url: string): Promise<Finding[]> {
   const sqs = sqsFor(session, url);
   try {
     const { waiting, inFlight, deadLetterUrl } = await inspectQueue(sqs, url);
@@ -27,12 +27,12 @@ async function checkQueue({ session }: Patient, role: string, url: string): Prom
       state,
       failed(
         `The ${role} queue has ${count(letters, "dead letter")}.`,
-        "See them with `levelset redrive --dry-run`, mend the cause, and run `levelset redrive`.",
+        "See them with `levelset redrive --dry-run`, fix the cause, and run `levelset redrive`.",
       ),
     ];
   } catch (error) {
     const { name = "" } = ((error as Error).cause ?? {}) as Partial<Error>;
-    // The user's own access says nothing of the operator's, which the canary tests.
+    // The operator may have access that the user lacks. The canary tests the operator's.
     if (/Credentials|AccessDenied|Token/.test(name)) {
       return [
         skipped(
@@ -53,17 +53,17 @@ async function checkQueue({ session }: Patient, role: string, url: string): Prom
   }
 }
 
-export async function checkQueues(patient: Patient): Promise<Finding[]> {
-  if (!patient.heartbeat) return [skipped("Only the relay's Lease says where the queues are.")];
-  if (runsStandalone(patient)) {
+export async function checkQueues(installed: CheckTarget): Promise<Finding[]> {
+  if (!installed.heartbeat) return [skipped("Only the relay's Lease says where the queues are.")];
+  if (runsStandalone(installed)) {
     const inMemory = ok("The operator runs standalone, so its queue is in the leader's memory.");
-    if (!patient.queues?.length) return [inMemory];
-    const message = `Its consumers (${patient.queues.join(", ")}) need SQS, so they do not run.`;
+    if (!installed.queues?.length) return [inMemory];
+    const message = `Its consumers (${installed.queues.join(", ")}) need SQS, so they do not run.`;
     return [inMemory, warning(message, "Move it to SQS, or leave out what uses them with LEVELSET_CONTROLLERS.")];
   }
-  const checks = Object.entries(queueUrlsOf(patient)).map(([name, url]) => {
+  const checks = Object.entries(queueUrlsOf(installed)).map(([name, url]) => {
     const { message, fix } = unknownQueue(name);
-    return url ? checkQueue(patient, name, url) : [skipped(message, fix)];
+    return url ? checkQueue(installed, name, url) : [skipped(message, fix)];
   });
   return (await Promise.all(checks)).flat();
 }

@@ -10,7 +10,7 @@ import { BAD, count, GOOD, NEUTRAL, paint, progress, show, warn, wrap } from "..
 import { loadOperator } from "../project.ts";
 import { checkCanary } from "./canary.ts";
 import { checkCrds } from "./crds.ts";
-import { type Finding, failed, type Patient, skipped } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, skipped } from "./finding.ts";
 import { checkHeartbeat } from "./heartbeat.ts";
 import { checkPermissions } from "./permissions.ts";
 import { checkPolicies } from "./policies.ts";
@@ -60,15 +60,15 @@ function summaryOf(findings: readonly Checked[]): string {
 }
 
 export async function doctor(session: Session, flags: DoctorFlags): Promise<void> {
-  const installed = theOperator(session, await operatorsOrProject(session, loadOperator));
-  const source = await sourceOf(installed.operator);
-  const patient: Patient = {
-    ...installed,
+  const found = theOperator(session, await operatorsOrProject(session, loadOperator));
+  const source = await sourceOf(found.operator);
+  const installed: CheckTarget = {
+    ...found,
     session,
-    operator: source ?? installed.operator,
+    operator: source ?? found.operator,
     hasSource: source !== undefined,
   };
-  const checks: Record<string, (patient: Patient) => Promise<Finding[]> | Finding[]> = {
+  const checks: Record<string, (installed: CheckTarget) => Promise<Finding[]> | Finding[]> = {
     Heartbeat: checkHeartbeat,
     CRDs: checkCrds,
     Versions: checkVersions,
@@ -77,9 +77,9 @@ export async function doctor(session: Session, flags: DoctorFlags): Promise<void
     Webhook: checkWebhook,
     Policies: checkPolicies,
     Takeover: checkTakeover,
-    Canary: () => checkCanary(patient, flags.timeout),
+    Canary: () => checkCanary(installed, flags.timeout),
   };
-  const subject = { operator: patient.operator.name, namespace: patient.namespace, context: session.context };
+  const subject = { operator: installed.operator.name, namespace: installed.namespace, context: session.context };
   const isText = !flags.output;
   if (isText)
     show(flags, subject, (it) => [
@@ -90,10 +90,10 @@ export async function doctor(session: Session, flags: DoctorFlags): Promise<void
   const findings: Checked[] = [];
   for (const [check, run] of Object.entries(checks)) {
     progress(`Checking: ${check}`);
-    const found = await Promise.try(run, patient).catch((error: unknown) => [
+    const found = await Promise.try(run, installed).catch((error: unknown) => [
       hasCode(error, 403)
         ? skipped(`You lack a right that this check needs: ${error.message}`)
-        : failed(describeError(error), "Mend that, and run this again."),
+        : failed(describeError(error), "Fix that, and run this again."),
     ]);
     const checked = found.map((finding) => ({ check, ...finding }));
     findings.push(...checked);

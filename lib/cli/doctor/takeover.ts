@@ -2,9 +2,9 @@ import pMap from "p-map";
 import { hasCode } from "../../kube/errors.ts";
 import { type TakeoverRule, takeoverRulesOf } from "../../model/takeover.ts";
 import { PARALLEL } from "../cluster/session.ts";
-import { type Finding, ok, type Patient, skipped, someOf } from "./finding.ts";
+import { type CheckTarget, type Finding, ok, skipped, someOf } from "./finding.ts";
 
-async function checkRule({ session }: Patient, rule: TakeoverRule): Promise<Finding[]> {
+async function checkRule({ session }: CheckTarget, rule: TakeoverRule): Promise<Finding[]> {
   const kind = await session.discovery.find(rule);
   if (!kind) return [];
   try {
@@ -20,9 +20,9 @@ async function checkRule({ session }: Patient, rule: TakeoverRule): Promise<Find
   }
 }
 
-/** Says nothing of an operator that takes no other's place. */
-export async function checkTakeover(patient: Patient): Promise<Finding[]> {
-  const rules = takeoverRulesOf(patient.operator);
-  const findings = (await pMap(rules, (rule) => checkRule(patient, rule), PARALLEL)).flat();
+/** Returns no findings if the operator has no takeover rules. */
+export async function checkTakeover(installed: CheckTarget): Promise<Finding[]> {
+  const rules = takeoverRulesOf(installed.operator);
+  const findings = (await pMap(rules, (rule) => checkRule(installed, rule), PARALLEL)).flat();
   return findings.length > 0 || rules.length === 0 ? findings : [ok("It strands no object of another operator.")];
 }

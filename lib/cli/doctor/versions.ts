@@ -2,11 +2,11 @@ import { ApiError } from "../../kube/errors.ts";
 import { type Kind, servedVersions } from "../../model/kind.ts";
 import { ownKinds } from "../../model/operator.ts";
 import { adviceWithoutWebhook, crdOf, storageVersionOf } from "../cluster/crds.ts";
-import { type Finding, failed, ok, type Patient, REAPPLY, warning } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, ok, REAPPLY, warning } from "./finding.ts";
 
 /** Reads one object in another version than the stored one. Only the API server can tell whether it reaches the webhook. */
 async function conversionFault(
-  { session }: Patient,
+  { session }: CheckTarget,
   kind: Kind,
   stored: string,
   other: string,
@@ -24,8 +24,8 @@ async function conversionFault(
   }
 }
 
-async function checkKind(patient: Patient, kind: Kind): Promise<Finding[]> {
-  const crd = await crdOf(patient.session, kind);
+async function checkKind(installed: CheckTarget, kind: Kind): Promise<Finding[]> {
+  const crd = await crdOf(installed.session, kind);
   if (!crd) return [];
   const { name } = crd.metadata;
   const served = crd.spec.versions.filter((each) => each.served).map((each) => each.name);
@@ -35,19 +35,19 @@ async function checkKind(patient: Patient, kind: Kind): Promise<Finding[]> {
   if (!isConverted) return [];
   const stored = storageVersionOf(crd);
   const other = served.find((each) => each !== stored);
-  const fault = other && (await conversionFault(patient, kind, stored, other));
-  const advice = await adviceWithoutWebhook(patient.session, kind);
-  const unknown = patient.hasSource && served.find((each) => !servedVersions(kind).includes(`${kind.group}/${each}`));
+  const fault = other && (await conversionFault(installed, kind, stored, other));
+  const advice = await adviceWithoutWebhook(installed.session, kind);
+  const unknown = installed.hasSource && served.find((each) => !servedVersions(kind).includes(`${kind.group}/${each}`));
   return [
     ...(unknown ? [failed(`${name} serves ${unknown}, which the operator does not know.`, REAPPLY)] : []),
     fault
-      ? failed(`${name} cannot be converted: ${fault}`, "Bring the webhook back, or mend its address and certificate.")
+      ? failed(`${name} cannot be converted: ${fault}`, "Bring the webhook back, or fix its address and certificate.")
       : ok(`${name} is served as ${served.join(", ")}, and stored as ${stored}.`),
     ...(advice ? [warning(`An uninstall would not finish for ${name}.`, advice)] : []),
   ];
 }
 
-/** Says nothing of kinds that need no conversion. */
-export async function checkVersions(patient: Patient): Promise<Finding[]> {
-  return (await Promise.all(ownKinds(patient.operator).map((kind) => checkKind(patient, kind)))).flat();
+/** Returns no findings for kinds that need no conversion. */
+export async function checkVersions(installed: CheckTarget): Promise<Finding[]> {
+  return (await Promise.all(ownKinds(installed.operator).map((kind) => checkKind(installed, kind)))).flat();
 }

@@ -1,4 +1,4 @@
-import { rehearsal } from "../../dev/webhook.ts";
+import { dryRunClient } from "../../dev/webhook.ts";
 import { ApiError, hasCode } from "../../kube/errors.ts";
 import { webhookName } from "../../manifests/webhook.ts";
 import { MutatingWebhookConfiguration, Namespace } from "../../model/builtins.ts";
@@ -6,10 +6,10 @@ import type { Kind, Stored } from "../../model/kind.ts";
 import { ADMISSION_LABEL } from "../../model/names.ts";
 import { ownKinds } from "../../model/operator.ts";
 import { count } from "../cluster/terminal.ts";
-import { type Finding, failed, ok, type Patient, REAPPLY, skipped, someOf, warning } from "./finding.ts";
+import { type CheckTarget, type Finding, failed, ok, REAPPLY, skipped, someOf, warning } from "./finding.ts";
 
-/** A namespace whose objects the webhook is asked about. */
-async function namespaceToProbe({ session, scope, namespace }: Patient): Promise<string | undefined> {
+/** A namespace that the webhook selects. */
+async function namespaceToProbe({ session, scope, namespace }: CheckTarget): Promise<string | undefined> {
   for (const name of scope.namespaces ?? [namespace, session.namespace, "default"]) {
     const { metadata } = (await session.client.get(Namespace, { name })) ?? {};
     if (metadata && !metadata.deletionTimestamp && metadata.labels?.[ADMISSION_LABEL] !== "disabled") return name;
@@ -18,13 +18,13 @@ async function namespaceToProbe({ session, scope, namespace }: Patient): Promise
 }
 
 /** Submits, as a dry run, a spec that no schema accepts. Only the API server can tell whether it reaches the webhook. */
-async function probe({ session, scope }: Patient, kind: Kind, namespace: string): Promise<string> {
+async function probe({ session, scope }: CheckTarget, kind: Kind, namespace: string): Promise<string> {
   const wanted = (scope.selector ?? []).filter(({ negated }) => !negated);
   const labels = Object.fromEntries(wanted.map(({ key, values }) => [key, values?.[0] ?? ""]));
   const metadata = { generateName: "levelset-doctor-", labels, ...(kind.namespaced && { namespace }) };
   const object = { metadata, spec: "probe" };
   try {
-    await rehearsal(session.transport).create(kind, object);
+    await dryRunClient(session.transport).create(kind, object);
     return "";
   } catch (error) {
     if (!(error instanceof ApiError) || (hasCode(error, 403) && !error.detail.includes("webhook"))) throw error;
@@ -32,8 +32,8 @@ async function probe({ session, scope }: Patient, kind: Kind, namespace: string)
   }
 }
 
-export async function checkWebhook(patient: Patient): Promise<Finding[]> {
-  const { operator, session } = patient;
+export async function checkWebhook(installed: CheckTarget): Promise<Finding[]> {
+  const { operator, session } = installed;
   const name = webhookName(operator);
   const kinds = ownKinds(operator);
   if (kinds.length === 0) return [ok("The operator has no kind of its own to admit.")];
@@ -43,12 +43,13 @@ export async function checkWebhook(patient: Patient): Promise<Finding[]> {
   if (webhooks.every((each) => each.name.endsWith(`.${name}`))) {
     return [skipped("None is registered, so a bad spec is reported in status and not by kubectl.")];
   }
-  const namespace = await namespaceToProbe(patient);
+  const namespace = await namespaceToProbe(installed);
   if (!namespace) return [skipped("Every namespace in which to try it has turned admission off.")];
-  // One at a time: calls at once would each start a function cold, and a new account may run only ten.
+  // One at a time: parallel calls would each cause a cold start, and a new AWS account may run only ten functions at
+  // once.
   const answers: { kind: Kind; said: string }[] = [];
   for (const kind of kinds) {
-    const said = await probe(patient, kind, namespace);
+    const said = await probe(installed, kind, namespace);
     answers.push({ kind, said });
     if (said.includes("failed calling webhook")) break;
   }
@@ -56,7 +57,7 @@ export async function checkWebhook(patient: Patient): Promise<Finding[]> {
   if (down) {
     // The address's path is the webhook's secret.
     const cause = down.said.replace(/(https?:\/\/[^/"\s]+)[^"\s]*/g, "$1").replace(/^Internal error occurred: /, "");
-    const fix = `Bring it back, or mend its address and certificate. To do without it: kubectl delete mutatingwebhookconfiguration ${name}`;
+    const fix = `Bring it back, or fix its address and certificate. To do without it: kubectl delete mutatingwebhookconfiguration ${name}`;
     return [failed(`The API server cannot call it, so nobody can create or edit these objects: ${cause}`, fix)];
   }
   const unasked = answers.filter(({ kind, said }) => !said.includes(`webhook "${kind.plural}.${kind.group}" denied`));

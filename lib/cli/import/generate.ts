@@ -72,9 +72,9 @@ export async function moduleOf(kinds: readonly Imported[]): Promise<string> {
   const declarations: string[] = [];
   for (const name of [...byName.keys()].sort()) {
     const [first, ...others] = byName.get(name) as [Imported, ...Imported[]];
-    const rival = others.find(({ apiVersion }) => apiVersion !== first.apiVersion);
-    if (rival)
-      throw new Error(`${first.apiVersion} and ${rival.apiVersion} both have a ${name}. Import them into two files.`);
+    const other = others.find(({ apiVersion }) => apiVersion !== first.apiVersion);
+    if (other)
+      throw new Error(`${first.apiVersion} and ${other.apiVersion} both have a ${name}. Import them into two files.`);
     declarations.push(await declarationOf(first));
   }
   return [`${BANNER}\nimport { foreignKind } from "levelset";\n`, ...declarations].join("\n");

@@ -8,7 +8,7 @@ import { sourcesOf } from "../check/sources.ts";
 import { crdOf } from "../cluster/crds.ts";
 import type { ClusterFlags } from "../cluster/flags.ts";
 import { withSession } from "../cluster/session.ts";
-import { inert } from "../cluster/terminal.ts";
+import { escapeLine } from "../cluster/terminal.ts";
 import { readCrd } from "./crd.ts";
 import { BANNER, moduleOf } from "./generate.ts";
 
@@ -26,11 +26,11 @@ async function crdsInFiles(paths: readonly string[]): Promise<unknown[]> {
     if (/^https?:/.test(path)) throw new Error(`Download it first: curl -L URL | levelset import -`);
     const before = crds.length;
     for await (const source of sourcesOf([path])) {
-      if ("problem" in source) throw new Error(inert(`${source.file}: ${source.problem}`));
+      if ("problem" in source) throw new Error(escapeLine(`${source.file}: ${source.problem}`));
       for (const reading of readDocuments(source.text)) {
         if ("problem" in reading) {
           const { line } = positionsIn(source.text)(reading.start + reading.problem.offset);
-          throw new Error(inert(`${source.file}:${line}: ${reading.problem.message}`));
+          throw new Error(escapeLine(`${source.file}:${line}: ${reading.problem.message}`));
         }
         const objects = objectsIn(reading.tree.value).map(({ object }) => object);
         crds.push(...objects.filter((object) => valueAt(object, ["kind"]) === CustomResourceDefinition.kind));

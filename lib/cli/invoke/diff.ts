@@ -9,7 +9,7 @@ import { valueAt } from "../../model/schema/path.ts";
 /** kubectl's copy of the whole object, a Secret's values included. */
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
-type Blank = (text: string) => string;
+type Redact = (text: string) => string;
 
 /** One line for each condition, and no timestamps. */
 function briefStatus(object: RawObject): JsonObject | undefined {
@@ -19,8 +19,8 @@ function briefStatus(object: RawObject): JsonObject | undefined {
   return conditions.length > 0 ? { ...object.status, conditions } : object.status;
 }
 
-/** Without what the server keeps for itself, and the read set, which is shown as reads. */
-function essence(object: RawObject | undefined): JsonObject | undefined {
+/** The object without server-managed metadata, and without the read set, which is shown separately. */
+function comparable(object: RawObject | undefined): JsonObject | undefined {
   if (!object) return undefined;
   const { apiVersion: _apiVersion, kind: _kind, metadata, ...body } = object;
   const { labels, finalizers, ownerReferences } = metadata;
@@ -30,20 +30,26 @@ function essence(object: RawObject | undefined): JsonObject | undefined {
   return { metadata: Object.values(shown).some(Boolean) ? shown : undefined, ...body, status: briefStatus(object) };
 }
 
-/** The new state with no Secret's value in it. Where one changes, that shows. */
-function hideNew(fresh: unknown, old: unknown, blank: Blank): unknown {
-  if (typeof fresh !== "string") return descend(fresh, old, (part, other) => hideNew(part, other, blank));
-  const isChanged = typeof old === "string" && old !== fresh && blank(fresh) !== fresh;
-  return isChanged ? `${blank(fresh)} (changed)` : blank(fresh);
+/** The new state with Secret values redacted. A value that changes is marked as changed. */
+function hideNew(fresh: unknown, old: unknown, redact: Redact): unknown {
+  if (typeof fresh !== "string") return descend(fresh, old, (part, other) => hideNew(part, other, redact));
+  const isChanged = typeof old === "string" && old !== fresh && redact(fresh) !== fresh;
+  return isChanged ? `${redact(fresh)} (changed)` : redact(fresh);
 }
 
-/** The old state likewise. What stood where a Secret's value now goes is probably that Secret's previous value. */
-function hideOld(old: unknown, fresh: unknown, blank: Blank): unknown {
-  if (typeof old !== "string") return descend(old, fresh, (part, other) => hideOld(part, other, blank));
-  return typeof fresh === "string" && fresh !== old && blank(fresh) !== fresh ? "[secret]" : blank(old);
+/**
+ * Redacts the old state. Where the new state has a Secret's value, the old value is probably that Secret's previous
+ * one.
+ */
+function hideOld(old: unknown, fresh: unknown, redact: Redact): unknown {
+  if (typeof old !== "string") return descend(old, fresh, (part, other) => hideOld(part, other, redact));
+  return typeof fresh === "string" && fresh !== old && redact(fresh) !== fresh ? "[secret]" : redact(old);
 }
 
-/** Maps each part of a value, beside its counterpart. Items of a list pair up by name, if they have one. */
+/**
+ * Maps each field or item of a value, with the matching one of the other value. List items match by name, if they have
+ * one.
+ */
 function descend(value: unknown, other: unknown, map: (part: unknown, other: unknown) => unknown): unknown {
   if (isJsonObject(value)) {
     return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, map(part, valueAt(other, [key]))]));
@@ -61,14 +67,14 @@ function hidden(
   old: JsonObject | undefined,
   fresh: JsonObject | undefined,
   isSecret: boolean,
-  blank: Blank,
+  redact: Redact,
 ): unknown[] {
   const sides = [
     [hideOld, old, fresh],
     [hideNew, fresh, old],
   ] as const;
   return sides.map(([hide, side, other]) => {
-    const shown = hide(side, other, blank) as JsonObject | undefined;
+    const shown = hide(side, other, redact) as JsonObject | undefined;
     const values = (field: string) => hide(side?.[field], other?.[field], () => "[secret]");
     return shown && isSecret ? { ...shown, data: values("data"), stringData: values("stringData") } : shown;
   });
@@ -91,8 +97,10 @@ function ancestorsOf(lines: readonly string[], start: number): string {
 }
 
 /** A unified diff of two states as YAML. Empty if they are the same. */
-export function diffOf(before: RawObject | undefined, after: RawObject, blank: Blank): string[] {
-  const [from = "", to = ""] = hidden(essence(before), essence(after), kindId(after) === "Secret", blank).map(yamlOf);
+export function diffOf(before: RawObject | undefined, after: RawObject, redact: Redact): string[] {
+  const [from = "", to = ""] = hidden(comparable(before), comparable(after), kindId(after) === "Secret", redact).map(
+    yamlOf,
+  );
   return structuredPatch("", "", from, to, "", "", { context: 2 }).hunks.flatMap(({ oldStart, newStart, lines }) => {
     const first = lines.findIndex((line) => !line.startsWith(" "));
     const [text, start] = lines[first]?.startsWith("-") ? [from, oldStart] : [to, newStart];

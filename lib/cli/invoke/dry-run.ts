@@ -4,14 +4,14 @@ import type { Call, Transport } from "../../kube/transport.ts";
 import { merged, mergePatchFor, parseJson, stringifyJson } from "../../model/json.ts";
 import type { JsonObject, ManagedFields, RawObject } from "../../model/object.ts";
 import { matchesFields, matchesSelector, parseSelector } from "../../model/selector.ts";
-import { graft, prune } from "./fields.ts";
+import { copyFields, prune } from "./fields.ts";
 
 /** An object that the dry run has written. */
-interface Shadow {
-  /** As the cluster has it. Undefined if it has none, or the dry run has deleted that one. */
+interface Written {
+  /** The object in the cluster. Undefined if there is none, or if the dry run has deleted it. */
   real: RawObject | undefined;
-  /** As it would be by now. */
-  imagined: RawObject | undefined;
+  /** The object as the dry run's writes would have left it. */
+  simulated: RawObject | undefined;
 }
 
 const MERGE_PATCH = "application/merge-patch+json";
@@ -36,7 +36,7 @@ const withMetadata = (object: RawObject, fields: object) => ({
  */
 export class DryRun implements Transport {
   readonly #cluster: Transport;
-  readonly #shadows = new Map<string, Shadow>();
+  readonly #written = new Map<string, Written>();
   readonly #operatorNamespace: string;
 
   constructor(cluster: Transport, operatorNamespace: string) {
@@ -50,26 +50,26 @@ export class DryRun implements Transport {
   async request(call: Call): Promise<unknown> {
     if (call.method === "GET") return structuredClone(await this.#read(call));
     const path = objectPathOf(call);
-    const shadow = this.#shadows.get(path) ?? (await this.#shadowOf(call, path));
+    const state = this.#written.get(path) ?? (await this.#stateOf(call, path));
     // As it would be on the wire, without undefined fields.
-    const imagined = await this.#write({ ...call, body: parseJson(stringifyJson(call.body)) }, shadow);
-    const isFinalized = imagined?.metadata.deletionTimestamp && !imagined.metadata.finalizers?.length;
-    this.#shadows.set(
+    const simulated = await this.#write({ ...call, body: parseJson(stringifyJson(call.body)) }, state);
+    const isFinalized = simulated?.metadata.deletionTimestamp && !simulated.metadata.finalizers?.length;
+    this.#written.set(
       path,
-      imagined && !isFinalized ? { ...shadow, imagined } : { real: undefined, imagined: undefined },
+      simulated && !isFinalized ? { ...state, simulated } : { real: undefined, simulated: undefined },
     );
-    return structuredClone(imagined ?? {});
+    return structuredClone(simulated ?? {});
   }
 
-  async #shadowOf({ action, signal, method }: Call, path: string): Promise<Shadow> {
+  async #stateOf({ action, signal, method }: Call, path: string): Promise<Written> {
     const get = () => this.#cluster.request({ action: { ...action, verb: "get" }, method: "GET", path, signal });
     const real = method === "POST" ? undefined : ((await unless([404], get())) as RawObject | undefined);
-    return { real, imagined: real };
+    return { real, simulated: real };
   }
 
   async #read(call: Call): Promise<unknown> {
-    const shadow = this.#shadows.get(call.path);
-    if (shadow) return shadow.imagined ?? Promise.reject(new ApiError(404, call.action, "not found"));
+    const state = this.#written.get(call.path);
+    if (state) return state.simulated ?? Promise.reject(new ApiError(404, call.action, "not found"));
     const body = await this.#cluster.request(call);
     return call.action.verb === "list" ? this.#listed(call, body as { items: RawObject[] | null }) : body;
   }
@@ -77,45 +77,45 @@ export class DryRun implements Transport {
   #listed({ path, query = {}, action }: Call, list: { items: RawObject[] | null }) {
     const everywhere = (each: string) =>
       action.namespace ? each : each.replace(/\/namespaces\/[^/]+(?=\/[^/]+$)/, "");
-    const written = [...this.#shadows].filter(([each]) => everywhere(parentOf(each)) === path);
+    const written = [...this.#written].filter(([each]) => everywhere(parentOf(each)) === path);
     const isWritten = ({ metadata: { name, namespace } }: RawObject) => {
       const home = namespace && !action.namespace ? path.replace(/\/[^/]+$/, `/namespaces/${namespace}$&`) : path;
-      return this.#shadows.has(`${home}/${encodeURIComponent(name)}`);
+      return this.#written.has(`${home}/${encodeURIComponent(name)}`);
     };
     const labels = (query.labelSelector && parseSelector(query.labelSelector)) || [];
     const isWanted = (object: RawObject) =>
       matchesSelector(labels, object.metadata.labels) && matchesFields(query.fieldSelector, object);
-    const imagined = query.continue ? [] : written.flatMap(([, shadow]) => shadow.imagined ?? []).filter(isWanted);
-    const items = [...(list.items ?? []).filter((item) => !isWritten(item)), ...imagined];
+    const simulated = query.continue ? [] : written.flatMap(([, state]) => state.simulated ?? []).filter(isWanted);
+    const items = [...(list.items ?? []).filter((item) => !isWritten(item)), ...simulated];
     const keyOf = ({ metadata }: RawObject) => `${metadata.namespace}/${metadata.name}`;
     return { ...list, items: items.sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1)) };
   }
 
   /** Resolves to the object as this write would leave it. */
-  async #write(call: Call, { real, imagined }: Shadow): Promise<RawObject | undefined> {
+  async #write(call: Call, { real, simulated }: Written): Promise<RawObject | undefined> {
     const isApply = call.method === "PATCH" && call.contentType !== MERGE_PATCH;
-    if (!imagined) {
+    if (!simulated) {
       if (call.method !== "POST" && !isApply) throw new ApiError(404, call.action, "not found");
       return this.#create(call);
     }
     if (call.method === "POST") throw new ApiError(409, call.action, "already exists");
     if (call.method === "DELETE") {
       if (real) await this.#send({ ...call, body: { dryRun: ["All"] } });
-      return withMetadata(imagined, {
-        deletionTimestamp: imagined.metadata.deletionTimestamp ?? new Date().toISOString(),
+      return withMetadata(simulated, {
+        deletionTimestamp: simulated.metadata.deletionTimestamp ?? new Date().toISOString(),
       });
     }
-    if (imagined === real) return this.#send(call);
+    if (simulated === real) return this.#send(call);
     const body = call.body as RawObject;
     const next = isApply
-      ? await this.#applied(call, imagined, real)
+      ? await this.#applied(call, simulated, real)
       : call.method === "PUT"
-        ? withMetadata(body, { ...imagined.metadata, ...body.metadata })
-        : (merged(imagined, body) as RawObject);
+        ? withMetadata(body, { ...simulated.metadata, ...body.metadata })
+        : (merged(simulated, body) as RawObject);
     return real ? this.#judged(call, real, next) : next;
   }
 
-  /** The one place where a write leaves. A delete takes its options from its body alone, so that says so too. */
+  /** Every write is sent from here. A delete reads its options only from the body, so `dryRun` is set there too. */
   async #send(call: Call): Promise<RawObject> {
     const body = call.method === "DELETE" ? { ...(call.body as object), dryRun: ["All"] } : call.body;
     return (await this.#cluster.request({ ...call, body, query: { ...call.query, dryRun: "All" } })) as RawObject;
@@ -123,17 +123,17 @@ export class DryRun implements Transport {
 
   async #create(call: Call): Promise<RawObject> {
     const { namespace } = call.action;
-    const isReplacement = this.#shadows.has(objectPathOf(call));
+    const isReplacement = this.#written.has(objectPathOf(call));
     const created = await (isReplacement ? this.#underAnotherName(call) : this.#send(call)).catch((error: unknown) => {
-      // Before a takeover the operator's own namespace may be yet to come.
-      const isToCome = namespace === this.#operatorNamespace || this.#shadows.has(`/api/v1/namespaces/${namespace}`);
+      // Before a takeover, the operator's own namespace may not exist yet.
+      const isToCome = namespace === this.#operatorNamespace || this.#written.has(`/api/v1/namespaces/${namespace}`);
       if (!hasCode(error, 404) || !isToCome) throw error;
       return withMetadata(call.body as RawObject, { uid: randomUUID(), creationTimestamp: new Date().toISOString() });
     });
     return withMetadata(created, { resourceVersion: "1" });
   }
 
-  /** What the server would make of a new object whose name is in fact still taken. */
+  /** The result of creating an object whose name is still taken, because its deletion was only a dry run. */
   async #underAnotherName(call: Call): Promise<RawObject> {
     const body = call.body as RawObject;
     const name = `x${randomBytes(8).toString("hex")}`;
@@ -147,16 +147,16 @@ export class DryRun implements Transport {
    * An apply that follows another write, as in an adoption, where the first write hands us the previous operator's
    * fields. The server says which fields the apply sets; those that were ours and no longer are go, as they would there.
    */
-  async #applied(call: Call, imagined: RawObject, real: RawObject | undefined): Promise<RawObject> {
-    const donor = (real && (await unless([422], this.#send(call)))) || (await this.#underAnotherName(call));
+  async #applied(call: Call, simulated: RawObject, real: RawObject | undefined): Promise<RawObject> {
+    const source = (real && (await unless([422], this.#send(call)))) || (await this.#underAnotherName(call));
     const isOurs = ({ manager, operation, subresource }: ManagedFields) =>
       manager === call.query?.fieldManager && operation === "Apply" && !subresource;
-    const { managedFields = [] } = imagined.metadata;
-    const now = donor.metadata.managedFields?.find(isOurs) ?? {};
+    const { managedFields = [] } = simulated.metadata;
+    const now = source.metadata.managedFields?.find(isOurs) ?? {};
     const entries = [...managedFields.filter((entry) => !isOurs(entry)), now];
-    const grafted = graft(imagined, donor, now.fieldsV1 ?? { "f:kind": {} });
+    const copied = copyFields(simulated, source, now.fieldsV1 ?? { "f:kind": {} });
     const pruned = prune(
-      grafted,
+      copied,
       managedFields.find(isOurs)?.fieldsV1 ?? {},
       entries.map(({ fieldsV1 = {} }) => fieldsV1),
     );

@@ -12,17 +12,17 @@ function isItem(key: string, item: unknown): boolean {
   return Object.entries(wanted).every(([field, value]) => isDeepStrictEqual(item[field], value));
 }
 
-/** `base`, with the fields in `set` as `donor` has them. */
-export function graft(base: unknown, donor: unknown, set: JsonObject): unknown {
+/** A copy of `base`, with the fields in `set` taken from `source`. */
+export function copyFields(base: unknown, source: unknown, set: JsonObject): unknown {
   const owned = entriesOf(set);
-  if (owned.length === 0 || base === undefined) return donor;
-  if (Array.isArray(base) && Array.isArray(donor)) {
+  if (owned.length === 0 || base === undefined) return source;
+  if (Array.isArray(base) && Array.isArray(source)) {
     const keyOf = (item: unknown) => owned.find(([key]) => isItem(key, item));
-    const ordered = donor.flatMap((item) => {
+    const ordered = source.flatMap((item) => {
       const [key, below] = keyOf(item) ?? [];
       return key && below
         ? [
-            graft(
+            copyFields(
               base.find((each) => isItem(key, each)),
               item,
               below,
@@ -30,11 +30,14 @@ export function graft(base: unknown, donor: unknown, set: JsonObject): unknown {
           ]
         : [];
     });
-    // Others' items keep their places, and ours fill the rest in the donor's order.
+    // Items of other managers keep their positions. Ours fill the other positions, in the order of `source`.
     return [...base.flatMap((item) => (keyOf(item) ? ordered.splice(0, 1) : [item])), ...ordered];
   }
-  if (!isJsonObject(base) || !isJsonObject(donor)) return donor;
-  const fields = owned.map(([key, below]) => [key.slice(2), graft(base[key.slice(2)], donor[key.slice(2)], below)]);
+  if (!isJsonObject(base) || !isJsonObject(source)) return source;
+  const fields = owned.map(([key, below]) => [
+    key.slice(2),
+    copyFields(base[key.slice(2)], source[key.slice(2)], below),
+  ]);
   return { ...base, ...Object.fromEntries(fields.filter(([, value]) => value !== undefined)) };
 }
 

@@ -1,6 +1,6 @@
 import { stringifyJson } from "../../model/json.ts";
 import { titleOf } from "../cluster/targets.ts";
-import { count, duration, inert, paint, paintStatus, table, wrap } from "../cluster/terminal.ts";
+import { count, duration, escapeLine, paint, paintStatus, table, wrap } from "../cluster/terminal.ts";
 import type { Invocation } from "./once.ts";
 import type { Write } from "./trace.ts";
 
@@ -56,7 +56,7 @@ function writeLines({ action, diff, error, ...identity }: Write, home: string | 
 }
 
 function logLines({ level, message, fields: { stack, ...fields } }: Invocation["log"][number]): string[] {
-  const rest = Object.keys(fields).length > 0 ? ` ${paint("dim", inert(stringifyJson(fields)))}` : "";
+  const rest = Object.keys(fields).length > 0 ? ` ${paint("dim", escapeLine(stringifyJson(fields)))}` : "";
   const head = `  ${paint(level === "info" ? "dim" : level === "warn" ? "yellow" : "red", level.padEnd(5))} ${message}${rest}`;
   return [head, ...[stack ?? []].flat().map((line) => paint("dim", `    ${line}`))];
 }
@@ -118,7 +118,7 @@ function formatRun(run: Invocation, dryRun: boolean): string[] {
 
 const changesOf = ({ writes }: Invocation) => writes.filter(({ action }) => action !== "unchanged");
 
-/** Of many runs, only what would change or go wrong. */
+/** The short form for many runs: only changes and problems. */
 function formatBriefly(run: Invocation): string[] {
   const { ready, namespace } = run;
   const trouble =

@@ -40,7 +40,7 @@ export interface Setup extends Pick<Runtime, "operator" | "settings" | "controll
   ignorePause: boolean;
 }
 
-/** Hides one object's pause from this process alone, so that the operator itself keeps away from it. */
+/** Makes a paused object look unpaused to this process only. The deployed operator still skips it. */
 function unpaused(transport: Transport, controller: Controller, uid: string): Transport {
   return {
     ...transport,
@@ -67,7 +67,7 @@ export async function invokeOnce(
     (level: string) =>
     (message: string, given: JsonObject = {}) => {
       const { key: _key, uid: _uid, attempt: _attempt, requestId: _requestId, ...fields } = given;
-      // The pipeline's own last line says no more than the report, unless it has an error's stack.
+      // The run's summary line repeats the report, so it is kept only if it has an error's stack.
       const isSummary = "outcome" in fields && "ms" in fields;
       if (trace.stoppedAt !== undefined || (isSummary && !fields.error)) return;
       log.push({ level, message, fields: isSummary ? { stack: String(fields.error).split("\n").slice(1) } : fields });

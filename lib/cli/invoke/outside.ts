@@ -22,7 +22,7 @@ export function trusted<T>(run: () => T): T {
   return trust.run(true, run);
 }
 
-/** Puts `check` before a function. If it returns, the call goes ahead. */
+/** Wraps a function so that `check` runs first, and can refuse the call by throwing. */
 function precede(owner: object, name: string, check: (args: unknown[]) => void): void {
   const original = Reflect.get(owner, name) as (...args: unknown[]) => unknown;
   const guarded = function (this: unknown, ...args: unknown[]) {
@@ -44,7 +44,7 @@ export function guardOutside(listener: OutsideListener): void {
     throw new Error(`A dry run does not ${description}.`);
   }
   function checkRequest(method: string, { protocol, hostname, port, origin, pathname }: URL): void {
-    // Without the query, where tokens go.
+    // The query is left out, since it may hold a token.
     if (!READS.includes(method.toUpperCase())) stop(`${method.toUpperCase()} ${origin}${pathname}`);
     checked.add(`${hostname.replace(/^\[|\]$/g, "")}:${port || (protocol === "https:" ? 443 : 80)}`);
   }

@@ -29,7 +29,9 @@ export interface InvokeFlags extends SelectionFlags {
   ignorePause?: boolean;
 }
 
-/** This project's code, placed as the running operator is, so that both see the same claims and the same scope. */
+/**
+ * This project's code, with the deployed operator's namespace and scope, so that both see the same claims and objects.
+ */
 async function place(session: Session, operator: Operator): Promise<Installed> {
   const { name = operator.name } = wantedOperator(session);
   if (name !== operator.name)
@@ -64,7 +66,7 @@ async function findWork(session: Session, installed: Installed, args: readonly s
 }
 
 /** How this run may differ from the operator's own, or collide with it. */
-function cautionsFor(
+function warningsFor(
   { operator, heartbeat }: Installed,
   work: Awaited<ReturnType<typeof findWork>>,
   dryRun: boolean,
@@ -91,8 +93,8 @@ function cautionsFor(
 export async function invoke(session: Session, args: readonly string[], flags: InvokeFlags): Promise<void> {
   requireChoice("invoke", args, flags);
   const { dryRun = false, ignorePause = false } = flags;
-  const isSurvey = parseTargets(args).named.length === 0;
-  if (isSurvey && !dryRun)
+  const isBulk = parseTargets(args).named.length === 0;
+  if (isBulk && !dryRun)
     throw new Error(
       "Many objects at once need --dry-run. To have the operator reconcile them, use `levelset retry --all`.",
     );
@@ -120,15 +122,15 @@ export async function invoke(session: Session, args: readonly string[], flags: I
     ignorePause,
   };
 
-  const cautions = cautionsFor(installed, work, dryRun);
+  const cautions = warningsFor(installed, work, dryRun);
   if (!flags.output) cautions.forEach(warn);
 
   const direct: Transport = { ...session.transport, request: (call) => trusted(() => session.transport.request(call)) };
-  // One for all runs, so that each sees what those before it would have written.
+  // All runs share one dry run, so that each sees the writes of the earlier ones.
   const transport = dryRun ? new DryRun(direct, installed.namespace) : direct;
   const runs: Invocation[] = [];
   for (const { controller, object } of work) {
-    if (isSurvey) progress(`Previewing ${runs.length + 1} of ${work.length}: ${titleOf(identityOf(object))}`);
+    if (isBulk) progress(`Previewing ${runs.length + 1} of ${work.length}: ${titleOf(identityOf(object))}`);
     trace = new Trace(transport);
     runs.push(await invokeOnce(setup, trace, controller, object));
   }
@@ -138,7 +140,7 @@ export async function invoke(session: Session, args: readonly string[], flags: I
       `The controller connected to ${address}. A dry run cannot tell reads from writes there, and holds back only what is within ctx.effect.`,
   );
   const result = { dryRun, runs, unchecked: [...unchecked], warnings: [...cautions, ...doubts] };
-  show(flags, result, (inert) => formatInvocations(inert, isSurvey));
+  show(flags, result, (escaped) => formatInvocations(escaped, isBulk));
   if (!flags.output) doubts.forEach(warn);
   const isFailure = ({ outcome, writes }: Invocation) =>
     outcome === "failed" || outcome === "forbidden" || writes.some(({ action }) => action === "refused");

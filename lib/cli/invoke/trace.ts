@@ -31,7 +31,7 @@ export class Trace {
     this.transport = {
       ...recorded,
       request: async (call) => {
-        // What follows would only record that the run was cut short, which a real one is not.
+        // Later calls would only record that the dry run was stopped, which would not happen in a real run.
         if (this.stoppedAt !== undefined) throw new Error("The dry run has ended.");
         const isSecret = call.action.resource === "secrets";
         if (isSecret) this.#secrets.notice(SECRET, call.body as object | undefined);
@@ -54,7 +54,7 @@ export class Trace {
       ?.after;
   }
 
-  /** Whether the first look for an object found none. */
+  /** Whether the first read of an object found nothing. */
   wasAbsent({ name, namespace }: Read, plural: string | undefined): boolean {
     const isAbout = ({ call: { path, action } }: RecordedCall) =>
       path.endsWith(`/${plural}/${encodeURIComponent(name)}`) && (action.namespace ?? "") === namespace;
@@ -68,7 +68,7 @@ export class Trace {
       .map(({ type, reason, message }) => ({ type, reason, message: this.blank(message) }));
   }
 
-  /** The sum of the writes to each object, in the order of the first. */
+  /** The writes to each object, combined, in the order of each object's first write. */
   writes(kindOf: (resource: string) => string): Write[] {
     const writes = this.#calls.filter((each) => each.call.method !== "GET" && !isEvent(each));
     return [...Map.groupBy(writes, ({ call }) => objectPathOf(call))].map(([path, calls]) => {

@@ -39,7 +39,7 @@ function withoutLostManagers(crd: Crd, { metadata: { managedFields = [] } }: Raw
 async function rewrite({ client }: Session, crd: Crd, resource: Resource, listed: RawObject): Promise<string> {
   const touch = (as: Resource, subresource?: string) =>
     unless([404], client.mergePatch(as, listed.metadata, {}, subresource));
-  // Through status, it meets neither the spec's validation nor other people's webhooks.
+  // A write to the status subresource skips the spec's validation and other webhooks.
   const hasStatus = crd.spec.versions.some(({ storage, subresources }) => storage && subresources?.status);
   let live = await touch(resource, hasStatus ? "status" : undefined);
   live &&= await update(client, resource, live, (object) => withoutLostManagers(crd, object));
@@ -85,7 +85,7 @@ function formatMigration({ crd, version, rewritten, unchanged, failed, storedVer
   const end =
     failed.length === 0
       ? `All are stored as ${version}.`
-      : `${failed.length} failed, so storedVersions stays ${storedVersions.join(", ")}. Mend them, and run this again.`;
+      : `${failed.length} failed, so storedVersions stays ${storedVersions.join(", ")}. Fix them, and run this again.`;
   return [
     ...failed.map(formatResult),
     `${crd}: ${count(rewritten, "object")} rewritten, ${unchanged} unchanged. ${end}`,

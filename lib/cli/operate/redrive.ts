@@ -20,19 +20,19 @@ export interface RedriveFlags extends ClusterFlags {
   discard?: boolean;
 }
 
-interface Letter {
+interface DeadLetter {
   queue: string;
   /** The key, the start of a body that holds none, or the id of a consumer's message. */
   message: string;
-  /** Why it would only come back. */
+  /** Why the message would fail again. */
   problem?: string | undefined;
   action: "redriven" | "discarded" | "kept";
 }
 
-interface Reading extends Pick<Letter, "message" | "problem"> {
+interface Reading extends Pick<DeadLetter, "message" | "problem"> {
   /** What to send in its place. */
   entry?: Entry;
-  isSpent?: boolean;
+  isObsolete?: boolean;
 }
 
 /** Where a dead-letter queue's messages go, and in what form. */
@@ -56,8 +56,8 @@ function readForConsumer({ messageId, body }: SqsRecord): Reading {
 
 function readKey({ controllers }: Operator, record: SqsRecord): Reading {
   const { body } = record;
-  // An old pulse would pass for a sign of life.
-  if (takePulses({ Records: [record] }).pulses.length > 0) return { message: "a pulse of the relay", isSpent: true };
+  // A redriven pulse would make a dead relay look alive.
+  if (takePulses({ Records: [record] }).pulses.length > 0) return { message: "a pulse of the relay", isObsolete: true };
   const key = parseMessage(body)?.key;
   if (!key) return { message: truncate(body, 80), problem: NOT_OURS };
   const isTaken =
@@ -70,7 +70,7 @@ function readKey({ controllers }: Operator, record: SqsRecord): Reading {
 
 async function drain(sqs: SQSClient, from: { queue: string; url: string }, { read, to }: Route, flags: RedriveFlags) {
   const dead = new Queue(sqs, from.url);
-  const letters: Letter[] = [];
+  const letters: DeadLetter[] = [];
   const kept = new Map<string, SqsRecord>();
   const began = Date.now();
   try {
@@ -78,26 +78,26 @@ async function drain(sqs: SQSClient, from: { queue: string; url: string }, { rea
       progress(`Read ${letters.length} dead letters of the ${from.queue} queue`);
       const received = await dead.receive(1);
       const unread = received.filter(({ messageId }) => !kept.has(messageId));
-      // A consumer may send a message straight back here, and it must not go round for ever.
+      // A consumer may dead-letter a message again at once, which must not cause an endless loop.
       const fresh = unread
         .filter(({ attributes }) => !(Number(attributes.SentTimestamp) > began))
         .map((record) => ({ record, ...read(record) }));
       for (const record of received) kept.set(record.messageId, record);
       if (unread.length === 0) return letters;
-      for (const { message, problem, entry, isSpent } of fresh) {
+      for (const { message, problem, entry, isObsolete } of fresh) {
         letters.push({
           queue: from.queue,
           message,
           problem,
-          action: entry ? "redriven" : flags.discard || isSpent ? "discarded" : "kept",
+          action: entry ? "redriven" : flags.discard || isObsolete ? "discarded" : "kept",
         });
       }
       if (flags.dryRun) continue;
       // One by one, since a consumer's message may fill a whole batch.
       const failures = await pMap(fresh, ({ entry }) => to.send(entry ? [entry] : []), PARALLEL);
-      // Only after the send, so that a failure doubles a message and never loses one.
+      // Deleted only after the send, so that a failure duplicates a message and never loses one.
       const done = fresh
-        .filter(({ entry, isSpent }, at) => (entry ? failures[at]?.size === 0 : isSpent || flags.discard))
+        .filter(({ entry, isObsolete }, at) => (entry ? failures[at]?.size === 0 : isObsolete || flags.discard))
         .map(({ record }) => record);
       await dead.delete(done);
       for (const { messageId } of done) kept.delete(messageId);
@@ -112,7 +112,7 @@ async function drain(sqs: SQSClient, from: { queue: string; url: string }, { rea
   }
 }
 
-function formatLetters({ items, dryRun, unseen }: { items: Letter[]; dryRun: boolean; unseen: number }): string[] {
+function formatLetters({ items, dryRun, unseen }: { items: DeadLetter[]; dryRun: boolean; unseen: number }): string[] {
   if (items.length + unseen === 0) return ["There are no dead letters."];
   const would = dryRun ? "would be " : "";
   const rows = items.map(({ queue, message, action, problem }) => [
@@ -136,7 +136,7 @@ function formatLetters({ items, dryRun, unseen }: { items: Letter[]; dryRun: boo
   ];
 }
 
-/** Only the work queue is vital. Trouble with another is reported, and the rest go ahead. */
+/** Only a failure of the work queue stops the command. A failure of another is reported, and the rest go on. */
 async function deadLettersOf(sqs: SQSClient, name: string, url: string | undefined): Promise<string | undefined> {
   if (!url) {
     const { message, fix } = unknownQueue(name);
@@ -162,7 +162,7 @@ export async function redrive(session: Session, flags: RedriveFlags): Promise<vo
   const sqs = sqsFor(session, urls.work);
   // A timer's key goes to the work queue too: the run that follows asks for its timer again.
   const keys: Route = { read: (record) => readKey(installed.operator, record), to: new Queue(sqs, urls.work) };
-  const result = { items: [] as Letter[], dryRun: flags.dryRun ?? false, unseen: 0 };
+  const result = { items: [] as DeadLetter[], dryRun: flags.dryRun ?? false, unseen: 0 };
   try {
     for (const [queue, source] of Object.entries(urls)) {
       const url = await deadLettersOf(sqs, queue, source);

@@ -9,7 +9,7 @@ import { findOperators, type Installed, operatorsNamedOn, theOperator, wantedOpe
 import type { Session } from "../cluster/session.ts";
 import { operatorsOrProject } from "../cluster/source.ts";
 import { findTargets, parseTargets, requireChoice, type Target, titleOf } from "../cluster/targets.ts";
-import { count, inert, paint, render, show, warn, wrap } from "../cluster/terminal.ts";
+import { count, escapeLine, paint, render, show, warn, wrap } from "../cluster/terminal.ts";
 import { loadOperator } from "../project.ts";
 import { changeEach, formatResult } from "./each.ts";
 import { claimsOf, planRelease, type Release } from "./release-plan.ts";
@@ -20,7 +20,7 @@ export interface ReleaseFlags extends SelectionFlags {
   shared?: boolean;
 }
 
-/** An operator of which only the name on its finalizers is left. */
+/** An operator that is uninstalled, and is known only from the name in its finalizers. */
 function onlyNamed(name: string): Installed {
   return {
     operator: { name, controllers: [] },
@@ -77,7 +77,7 @@ async function confirm(question: string): Promise<boolean> {
   if (!process.stdin.isTTY)
     throw new Error("There is no terminal to ask on, so nothing was changed. Pass --yes to go ahead.");
   const prompt = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await prompt.question(`${inert(question)} [y/N] `).catch(() => "");
+  const answer = await prompt.question(`${escapeLine(question)} [y/N] `).catch(() => "");
   prompt.close();
   return /^y(es)?$/i.test(answer.trim());
 }
@@ -101,8 +101,8 @@ export async function release(session: Session, args: readonly string[], flags: 
           : planRelease(object, installed, claims, true).removes.length) > 0,
     )
     .map(({ plan }) => plan);
-  const format = (inertPlans: Release[]) => [
-    ...inertPlans.flatMap((plan) => [...formatPlan(plan), ""]),
+  const format = (escapedPlans: Release[]) => [
+    ...escapedPlans.flatMap((plan) => [...formatPlan(plan), ""]),
     chosen.length > 0
       ? "No cleanup will run for these, now or when they are deleted. Kubernetes still deletes their children with them."
       : `There is no finalizer of ${name} to remove.`,
@@ -126,7 +126,7 @@ export async function release(session: Session, args: readonly string[], flags: 
 
   const items = await changeEach(chosen, async ({ resource, object, plan }) => {
     await update(session.client, resource, object, ({ metadata: { uid, finalizers = [] } }) => {
-      // The answer was about this object, and not about a namesake made since.
+      // The user confirmed this object, not a newer one with the same name.
       if (uid !== object.metadata.uid) throw new Error("it was replaced in the meantime. Run this again.");
       const left = finalizers.filter((finalizer) => !plan.removes.includes(finalizer));
       return left.length < finalizers.length ? { metadata: { finalizers: left } } : undefined;

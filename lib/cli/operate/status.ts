@@ -16,7 +16,7 @@ interface Row extends Identity, Health {
   terminating: boolean;
 }
 
-interface Survey {
+interface StatusTable {
   items: Row[];
   warnings: string[];
 }
@@ -25,7 +25,7 @@ export interface StatusFlags extends SelectionFlags {
   watch?: boolean;
 }
 
-/** Objects without status come before the ready ones if they have something to say, and else last. */
+/** Objects without status sort before the ready ones if they have a warning, and otherwise last. */
 function orderOf(row: Row): number {
   if (rankOf(row) < 2) return rankOf(row);
   if (!row.status && row.reason) return 2;
@@ -34,7 +34,7 @@ function orderOf(row: Row): number {
 
 const sortKey = ({ namespace = "", kind, name }: Row) => `${namespace} ${kind} ${name}`;
 
-async function survey(session: Session, args: readonly string[], flags: SelectionFlags): Promise<Survey> {
+async function readStatus(session: Session, args: readonly string[], flags: SelectionFlags): Promise<StatusTable> {
   const operators = await requireOperators(session);
   const { targets, areNamed } = await findTargets(session, { operators, args, flags, reach: "cluster" });
   const handled = targets
@@ -46,10 +46,10 @@ async function survey(session: Session, args: readonly string[], flags: Selectio
   const eventsByUid = Map.groupBy(events.flat(), ({ uid }) => uid);
 
   const items = handled.map(({ object, handlers }): Row => {
-    // The rollout of a Deployment that a controller only annotates is no news of ours.
-    const isSpokenFor = handlers.some(({ controller }) => controller.kind.definition);
+    // If a controller only annotates a Deployment, the Deployment's rollout is not that controller's status.
+    const isOwnKind = handlers.some(({ controller }) => controller.kind.definition);
     const own =
-      isSpokenFor || handlers.length === 0 || object.metadata.deletionTimestamp ? healthOf(object, handlers) : {};
+      isOwnKind || handlers.length === 0 || object.metadata.deletionTimestamp ? healthOf(object, handlers) : {};
     const [event] = (!own.status && eventsByUid.get(object.metadata.uid)) || [];
     const health = event ? { reason: event.reason, message: `Last warning: ${event.message}`, since: event.at } : own;
     const terminating = object.metadata.deletionTimestamp !== undefined;
@@ -91,7 +91,7 @@ function layOut(rows: readonly string[][]): string[] {
   return (isWide ? table(rows) : short.flatMap((line, at) => [line, ...below(at)])).map((line) => fit(line, columns));
 }
 
-function formatSurvey({ items }: Survey, room = Infinity): string[] {
+function formatStatus({ items }: StatusTable, room = Infinity): string[] {
   const [worst] = items;
   if (!worst) return ["No handled objects found."];
   const rows = items
@@ -131,26 +131,26 @@ async function follow(session: Session, flags: SelectionFlags, refresh: () => Pr
 }
 
 export async function status(session: Session, args: readonly string[], flags: StatusFlags): Promise<void> {
-  let last = await survey(session, args, flags);
+  let last = await readStatus(session, args, flags);
   const isLive = flags.watch && process.stdout.isTTY && !flags.output;
   // Ctrl-C arrives twice, from the terminal and from the launcher, and the second could leave a hidden cursor hidden.
   const redraw = createLogUpdate(process.stdout, { showCursor: true });
-  function print(result: Survey): void {
+  function print(result: StatusTable): void {
     if (!isLive) {
-      show(flags, result, formatSurvey);
+      show(flags, result, formatStatus);
       if (!flags.output) result.warnings.forEach(warn);
       return;
     }
-    const screen = render(flags, result, (inert) => {
-      const warnings = inert.warnings.flatMap((text) => wrap("", `${paint("yellow", "warning:")} ${text}`));
-      return [...formatSurvey(inert, Math.max(1, process.stdout.rows - warnings.length - 5)), ...warnings];
+    const screen = render(flags, result, (escaped) => {
+      const warnings = escaped.warnings.flatMap((text) => wrap("", `${paint("yellow", "warning:")} ${text}`));
+      return [...formatStatus(escaped, Math.max(1, process.stdout.rows - warnings.length - 5)), ...warnings];
     });
     redraw(screen);
   }
   print(last);
   if (!flags.watch) return;
   await follow(session, flags, async () => {
-    const next = await survey(session, args, flags).catch((error: unknown) => ({
+    const next = await readStatus(session, args, flags).catch((error: unknown) => ({
       items: last.items,
       warnings: [`This is out of date, and is being retried. ${describeError(error)}`],
     }));

@@ -7,8 +7,8 @@ import { SWEEP_ANNOTATION, SWEEP_SEEN_ANNOTATION } from "../../relay/heartbeat.t
 import { findOperators, theOperator } from "../cluster/operators.ts";
 import type { Session } from "../cluster/session.ts";
 
-/** Asks the relay, by way of its Lease, to wake all that it handles. No object of the user's is written to. */
-export async function sweep(session: Session, patience: Seconds): Promise<void> {
+/** Annotates the relay's Lease to have it enqueue every object that it handles. None of those objects is written to. */
+export async function sweep(session: Session, timeout: Seconds): Promise<void> {
   const { client, flags } = session;
   const { operator, namespace } = theOperator(session, await findOperators(session));
   const at = { namespace, name: namesOf(operator.name).heartbeatLease };
@@ -18,7 +18,7 @@ export async function sweep(session: Session, patience: Seconds): Promise<void> 
   const isTaken = async () => (await client.get(Lease, at))?.metadata.annotations?.[SWEEP_SEEN_ANNOTATION] === id;
 
   await request(id);
-  await until(`the relay of ${operator.name} to take the request`, isTaken, patience).catch((error: Error) => {
+  await until(`the relay of ${operator.name} to take the request`, isTaken, timeout).catch((error: Error) => {
     throw new Error(`${error.message} A relay that starts sweeps by itself. Try \`levelset doctor\`.`);
   });
   await request(null);

@@ -36,7 +36,7 @@ function readsOf({ metadata: { uid, annotations = {} } }: RawObject): Read[] {
   return distinctReads(sets.flatMap(([, set]) => parseReadSet(uid, set)).filter(({ labels }) => !labels));
 }
 
-/** Builds the tree of one object. It opens each object once, and below the top only those that are unwell. */
+/** Builds the tree of one object. It expands each object once, and below the root only those that are not ready. */
 export class Explainer {
   /** The operators that handle anything in the tree. */
   readonly involved = new Set<Installed>();

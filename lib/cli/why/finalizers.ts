@@ -12,7 +12,7 @@ import { identityOf } from "../cluster/targets.ts";
 import { progress } from "../cluster/terminal.ts";
 import type { Node, Relation } from "./node.ts";
 
-/** What explains the objects that a finalizer waits for. */
+/** Builds the trees of the objects that a finalizer waits for. */
 interface Explainer {
   session: Session;
   operators: readonly Installed[];

@@ -44,7 +44,7 @@ function conditionLines(
 function linesOf(node: Node, home: string | undefined, lead: string, indent: string): string[] {
   const { children, conditions = [], events = [], message, more } = node;
   const body = `${indent}${children.length > 0 ? paint("dim", "│") : " "} `;
-  // The finalizers below say it better.
+  // The finalizers listed below it give the details.
   const isSaidBelow = node.terminating && children.length > 0;
   return [
     lead + headline(node, home),

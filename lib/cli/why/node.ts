@@ -8,19 +8,19 @@ export type Relation = "reads" | "lists" | "owns" | "finalizer" | "waits for";
 
 export interface ShownCondition extends Health {
   type: string;
-  /** Undefined where the condition is neither good nor bad news, or nobody says which. */
+  /** Undefined if the condition is only informational, or its polarity is unknown. */
   good: boolean | undefined;
 }
 
 /** One line of the tree: an object, a list (with no name) or a finalizer (with no kind). */
 export interface Node extends Identity, Health {
   relation?: Relation | undefined;
-  /** On a finalizer: the object that bears it. */
+  /** On a finalizer: the object that has it. */
   on?: Identity;
   absent?: true;
   paused?: true;
   terminating?: true;
-  /** It is not opened here. */
+  /** The object appears elsewhere in the tree, and is expanded there. */
   repeated?: true;
   note?: string | undefined;
   conditions?: ShownCondition[];
@@ -31,10 +31,10 @@ export interface Node extends Identity, Health {
   rootCause?: true;
 }
 
-/** These only repeat Ready, for Flux. */
-const ECHOES = ["Ready", "Stalled", "Reconciling"];
+/** Stalled and Reconciling are derived from Ready, for Flux. */
+const SUMMARY_CONDITIONS = ["Ready", "Stalled", "Reconciling"];
 
-/** At the top every condition; below it, those that are not in order. */
+/** Every condition of the root object. Of other objects, only the unhealthy conditions. */
 export function conditionsShown(object: RawObject, handlers: readonly Handler[], isTop: boolean): ShownCondition[] {
   const roles = new Map(
     handlers.flatMap(({ controller: { guestCondition, kind } }) =>
@@ -47,7 +47,7 @@ export function conditionsShown(object: RawObject, handlers: readonly Handler[],
     return (status === "True") === (role === "required");
   };
   return conditionsOf(object)
-    .filter(({ type }) => !ECHOES.includes(type))
+    .filter(({ type }) => !SUMMARY_CONDITIONS.includes(type))
     .map((condition) => ({ type: condition.type, ...fromCondition(condition), good: isGood(condition) }))
     .filter(({ type, good, reason }) => isTop || (roles.has(type) && !good && reason !== "NotChecked"));
 }

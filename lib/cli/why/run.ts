@@ -3,9 +3,9 @@ import { findOperators, handlersOf, heartbeatWarnings, noOperator, operatorsName
 import type { Session } from "../cluster/session.ts";
 import { getTarget, parseTargets } from "../cluster/targets.ts";
 import { progress, show, warn } from "../cluster/terminal.ts";
-import { markRootCauses } from "./blame.ts";
 import { Explainer } from "./explain.ts";
 import { formatExplanation } from "./format.ts";
+import { markRootCauses } from "./root-cause.ts";
 
 const MAX_EVENTS = 3;
 

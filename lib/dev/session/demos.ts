@@ -8,7 +8,7 @@ import { describeError } from "../../model/text.ts";
 import type { Demo, Stage, StagedObject } from "../dev-setup.ts";
 import type { Admin } from "../install.ts";
 import { until } from "../until.ts";
-import { rehearsal } from "../webhook.ts";
+import { dryRunClient } from "../webhook.ts";
 
 const DEMO_LABEL = "levelset.dev/demo";
 
@@ -30,7 +30,7 @@ function createStage({ admin, hasAdmission }: DemoOptions, namespace: string, sa
     say,
     async apply(kind, object) {
       const attempt = () => write(client, kind, object);
-      // The API server hears of the namespace's new label a moment late.
+      // The API server's cache gets the namespace's new label after a delay.
       const verb = await (skipsAdmission ? until(`${kind.kind} to be stored`, attempt, 30) : attempt());
       say(`${verb} ${kind.kind} ${object.metadata.name}.`);
     },
@@ -38,7 +38,7 @@ function createStage({ admin, hasAdmission }: DemoOptions, namespace: string, sa
     async refused(kind, object) {
       const subject = `${kind.kind} ${object.metadata.name}`;
       if (!hasAdmission) return say(`Admission is off, so its refusal of ${subject} cannot be shown.`);
-      const refusal = await write(rehearsal(transport), kind, object).catch((error: unknown) =>
+      const refusal = await write(dryRunClient(transport), kind, object).catch((error: unknown) =>
         hasCode(error, 400, 403, 422) ? error : Promise.reject(error),
       );
       if (!(refusal instanceof ApiError)) throw new Error(`${subject} would have been admitted.`);
@@ -86,13 +86,13 @@ export interface DemoOptions {
   /** The names of the services that are up. */
   services: readonly string[];
   /** Deletes each demo's namespace afterwards. */
-  tidy: boolean;
+  deletesNamespaces: boolean;
   print(text: string): void;
 }
 
 /** Plays all demos at once, and prints each as one block when it ends. It never rejects. */
 export async function playDemos(demos: readonly Demo[], options: DemoOptions): Promise<void> {
-  const { admin, services, tidy, print } = options;
+  const { admin, services, deletesNamespaces, print } = options;
   print(`Playing the demo: ${demos.map(({ name }) => name).join(", ")}.`);
   const outcomes = await Promise.all(
     demos.map(async ({ name, title, needs = [], play }) => {
@@ -106,7 +106,7 @@ export async function playDemos(demos: readonly Demo[], options: DemoOptions): P
       try {
         await freshNamespace(admin.client, namespace);
         await play(createStage(options, namespace, (text) => lines.push(text))).finally(
-          () => tidy && admin.client.delete(Namespace, { name: namespace }),
+          () => deletesNamespaces && admin.client.delete(Namespace, { name: namespace }),
         );
         return "played";
       } catch (error) {

@@ -1,10 +1,10 @@
 import { url as inspectorUrl } from "node:inspector";
 import type { Environment } from "../../hosts/settings/settings.ts";
 
-/** The longest deadline that the settings allow, so that a run can rest at a breakpoint. */
+/** The longest deadline that the settings allow, so that a run can pause at a breakpoint. */
 const DEBUG_DEADLINE = "840";
 
-/** Each would win over what we set, and lead to the user's own AWS account or to a deployed cluster. */
+/** These would override our settings, and point at the user's AWS account or a deployed cluster. */
 const UNSET = [
   "AWS_PROFILE",
   "AWS_SESSION_TOKEN",

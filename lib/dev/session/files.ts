@@ -5,7 +5,7 @@ import { StringDecoder } from "node:string_decoder";
 const POLL_MS = 300;
 
 /**
- * Calls `changed` once the code under `dir` has changed and is still again. It polls, because `fs.watch` on Linux loses
+ * Calls `changed` once the code under `dir` has stopped changing. It polls, because `fs.watch` on Linux loses
  * a file that an editor saves by renaming.
  */
 export function watchSources(dir: string, changed: () => void): Disposable {

@@ -6,7 +6,7 @@ import { shellWord } from "../shell.ts";
 import type { DevCluster } from "./cluster.ts";
 import type { Installed } from "./install-process.ts";
 
-interface Situation {
+interface GreetingOptions {
   installed: Installed;
   cluster: DevCluster;
   dir: string;
@@ -17,8 +17,8 @@ interface Situation {
 }
 
 /** What `levelset dev` prints once it serves. Scripts wait for the line that starts with "Ready". */
-export async function greeting(situation: Situation): Promise<string> {
-  const { installed, cluster, dir, services, module, reloads, inspectPort } = situation;
+export async function greeting(options: GreetingOptions): Promise<string> {
+  const { installed, cluster, dir, services, module, reloads, inspectPort } = options;
   const lacksKubectl = onPath("kubectl").length === 0 && !cluster.existingCrds;
   const kubectl = lacksKubectl && dirname((await findKubernetesPrograms()).kubectl);
   const facts = [

@@ -72,7 +72,7 @@ const admission = await startAdmissionServer(operator, stack, jsonLogger("info")
 const registered = await admission.register(admin, {
   converts: convertedKinds(operator).filter((kind) => !isKept(kind)),
   ownKinds: true,
-  isGuest: existingCrds !== undefined,
+  isUserCluster: existingCrds !== undefined,
 });
 
 const installed: Installed = {

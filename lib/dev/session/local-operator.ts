@@ -104,7 +104,7 @@ export class LocalOperator {
     await Promise.all(WEBHOOK_CONFIGURATIONS.map((kind) => client.delete(kind, { name: webhook })));
   }
 
-  /** At once, since a process at a breakpoint would not hear a polite request. Any process may die at any instant. */
+  /** SIGKILL, since a process at a breakpoint does not handle SIGTERM. Levelset tolerates a crash at any point. */
   async #killHosts(): Promise<void> {
     await Promise.all(this.#hosts.splice(0).map((host) => host.stop("SIGKILL")));
   }

@@ -8,7 +8,7 @@ function parse(line: string): unknown {
   }
 }
 
-/** A log line as a person wants it, or undefined for one that the table or the greeting already tells. */
+/** Formats a log line for the terminal. Undefined for one that only repeats the table or the start-up message. */
 export function formatLogLine(role: string, line: string): string | undefined {
   const entry = parse(line);
   if (!isJsonObject(entry) || typeof entry.message !== "string") return line.trim() ? `${role} | ${line}` : undefined;

@@ -121,7 +121,7 @@ function plainScreen(output: Output): Screen {
       output.write(`${asText(text)}\n`);
     },
     show(rows) {
-      latest = rows;
+      latest = rows.toSorted((a, b) => idOf(a).localeCompare(idOf(b)));
       printChanges();
     },
     holdBack(namespaces) {

@@ -29,7 +29,7 @@ export async function startServices(
   return running;
 }
 
-/** The services' settings, but for those that the user has set. */
+/** The services' settings, except those that the user has set. */
 export function environmentOf(services: Map<string, RunningService>): Record<string, string> {
   const entries = [...services.values()].flatMap(({ env }) => Object.entries(env));
   return Object.fromEntries(entries.filter(([name]) => !process.env[name]));

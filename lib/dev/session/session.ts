@@ -30,7 +30,7 @@ export interface SessionOptions {
   screen: Screen;
 }
 
-/** Calls that come while `task` runs fold into one more run. */
+/** Calls made while `task` runs cause one more run. */
 function oneAtATime(task: () => Promise<void>): () => void {
   let last = Promise.resolve();
   let isQueued = false;
@@ -114,7 +114,7 @@ export class Session {
         admin: cluster.admin,
         hasAdmission: installed.isAdmissionReached,
         services: up,
-        tidy: Boolean(kubeconfig),
+        deletesNamespaces: Boolean(kubeconfig),
         print: this.#print,
       }).then(() => screen.holdBack([]));
     }
@@ -148,7 +148,7 @@ export class Session {
       this.#showTable(await load(), cluster);
       this.#print("Reloaded.");
     } catch (error) {
-      this.#print(`Reloading failed. Mend this and save again: ${errorForUser(error)}`);
+      this.#print(`Reloading failed. Fix this and save again: ${errorForUser(error)}`);
     }
   }
 
@@ -162,7 +162,7 @@ export class Session {
     for (const role of ["relay", "functions", "admission"] as const) {
       this.#dispose(
         followLog(logOf(dir, role), (line) => {
-          // That process also loads the operator, and a failure to load is told once, by whoever asked for it.
+          // That process also loads the operator. The caller of `load` reports a failure, so it is not repeated here.
           if (role === "admission" && !line.startsWith("{")) return;
           const text = formatLogLine(role, line);
           if (text) this.#print(text);

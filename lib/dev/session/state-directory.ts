@@ -5,7 +5,7 @@ import type { Environment } from "../../hosts/settings/settings.ts";
 import { isRunning } from "../cache.js";
 import { shellWord } from "../shell.ts";
 
-/** Takes the folder for this process alone. With none given, it makes one, which goes when it is released. */
+/** Locks the state folder for this process. Without one it makes a temporary folder, which `release` deletes. */
 export function claimStateDirectory(given: string | undefined): { dir: string; release(): void } {
   const dir = given === undefined ? mkdtempSync(join(tmpdir(), "levelset-dev-")) : resolve(given);
   mkdirSync(join(dir, "logs"), { recursive: true });

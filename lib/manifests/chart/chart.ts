@@ -58,7 +58,7 @@ function written(operator: Operator, dimensions: Dimensions, described: Describe
   const objects = [...described].map(
     ([variant, all]) => [variant, all.filter(isKept).map((each) => overlaid(each, operator.name))] as const,
   );
-  return templateOf({ dimensions, objects: new Map(objects), standIns: PIPELINES });
+  return templateOf({ dimensions, objects: new Map(objects), placeholders: PIPELINES });
 }
 
 const isInNamespace = ({ kind }: Manifest) => kind === "Role" || kind === "RoleBinding";

@@ -3,7 +3,7 @@ export interface Dimension {
   values: readonly string[];
   /** A template's test that one of these holds. */
   test(values: readonly string[]): string;
-  /** Several hold at once, and the chart then has whatever any of them has. */
+  /** Several values can be chosen at once. The chart then has the objects of all of them. */
   isSet?: boolean;
 }
 

@@ -3,7 +3,7 @@ import type { Manifest } from "../manifest.ts";
 import { DRAIN } from "../workloads.ts";
 import { computed, lines, only } from "./template.ts";
 
-// Lays the chart's values over the objects of `installationFor`.
+// Applies the chart's values to the objects of `installationFor`.
 
 /** What `installationFor` is given in place of the values that are known only to Helm. */
 export const STAND_IN = {

@@ -9,22 +9,22 @@ import { conditionFor, type Dimensions, joined, type Variant } from "./condition
 export const computed = (pipeline: string) => ({ $computed: pipeline });
 /** Stands for further items of a list or, under any key, for further entries of a map, as lines of YAML. */
 export const lines = (pipeline: string) => ({ $lines: pipeline });
-/** Leaves a map, or a computed value, out unless the test holds. */
+/** Renders a map or a computed value only if the template condition `test` is true. */
 export const only = <T extends object>(test: string, value: T) => ({ ...value, $if: test });
 
 export interface TemplateOptions {
   dimensions: Dimensions;
   /** Each variant's objects. */
   objects: ReadonlyMap<Variant, readonly object[]>;
-  /** Words that stand in strings for what these pipelines give, which must need no escapes. */
-  standIns: Readonly<Record<string, string>>;
+  /** Placeholders in strings, and the Helm pipeline that replaces each. Its output must need no escaping. */
+  placeholders: Readonly<Record<string, string>>;
 }
 
-/** What each variant has in one place. */
+/** Each variant's value at one path. */
 type Values = Map<Variant, unknown>;
 
 const BARE = /^(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w./-]*$/i;
-/** What would open an action, and what YAML does not take as it is. */
+/** `{{`, which starts a template action, and characters that YAML needs escaped. */
 const UNSAFE = /\{(?=\{)|[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 const indented = (text: readonly string[]) => text.map((line) => (line.startsWith("{{-") ? line : `  ${line}`));
@@ -70,14 +70,15 @@ function shapeOf(value: unknown): string {
   return isMap ? `map ${value.$if}` : stringifyJson(value);
 }
 
-export function templateOf({ dimensions, objects, standIns }: TemplateOptions): string {
+export function templateOf({ dimensions, objects, placeholders }: TemplateOptions): string {
   const all = [...objects.keys()];
 
   function scalar(value: unknown): string {
     if (isJsonObject(value) && value.$computed) return `{{ ${value.$computed} }}`;
     if (typeof value !== "string") return stringifyJson(value);
     let text = JSON.stringify(value).replace(UNSAFE, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`);
-    for (const [word, pipeline] of Object.entries(standIns)) text = text.replaceAll(word, () => `{{ ${pipeline} }}`);
+    for (const [word, pipeline] of Object.entries(placeholders))
+      text = text.replaceAll(word, () => `{{ ${pipeline} }}`);
     return BARE.test(value) && !text.includes("{{") ? value : text;
   }
 

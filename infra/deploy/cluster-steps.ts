@@ -5,7 +5,7 @@ import { WEBHOOK_KINDS, webhookName } from "../../lib/manifests/webhook.ts";
 import { parseJson, stringifyJson } from "../../lib/model/json.ts";
 import { namesOf } from "../../lib/model/names.ts";
 import { conditionOf } from "../../lib/model/readiness.ts";
-import { checkRivals } from "./changes.ts";
+import { checkOtherInstallation } from "./changes.ts";
 import { type Kubectl, levelset } from "./programs.ts";
 import type { Target } from "./target.ts";
 import { isCrd, keepRights, keepStoredFields } from "./widen.ts";
@@ -19,8 +19,8 @@ function itemsOf(text: string): Manifest[] {
   return printed.items ?? [printed];
 }
 
-/** What `deploy --apply` does in the cluster. Each step may be repeated. */
-export class ClusterHalf {
+/** The steps of `deploy --apply` that change the cluster. Each is idempotent. */
+export class ClusterSteps {
   readonly #target: Target;
   readonly #kubectl: Kubectl;
   readonly #context: string;
@@ -33,10 +33,12 @@ export class ClusterHalf {
     this.#namespace = readTuning(target.operator, target.config.settings).operatorNamespace;
   }
 
-  /** Also shows, before anything is changed, that the cluster can be reached. */
-  async checkUnclaimed(account: string): Promise<void> {
+  /**
+   * Refuses a cluster that has another installation. It also proves that the cluster is reachable, before any change.
+   */
+  async checkNotInstalled(account: string): Promise<void> {
     const selector = `--selector=app.kubernetes.io/name=${this.#target.operator.name}`;
-    checkRivals(
+    checkOtherInstallation(
       this.#target,
       account,
       itemsOf(await this.#inNamespace("get", "deployments", selector, "--output=json")),

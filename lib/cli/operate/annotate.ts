@@ -8,7 +8,7 @@ import { findTargets, identityOf, parseTargets, requireChoice, titleOf } from ".
 import { show, warn } from "../cluster/terminal.ts";
 import { changeEach, formatResult } from "./each.ts";
 
-/** It means nothing: the relay wakes an object whenever its annotations change. */
+/** The value is arbitrary: the relay enqueues an object whenever its annotations change. */
 const RETRY_ANNOTATION = "levelset.dev/retry";
 
 type Step = (object: RawObject, handlers: Handler[]) => { annotations?: Record<string, string | null>; result: string };
@@ -34,7 +34,7 @@ const STEPS = {
 } satisfies Record<string, Step>;
 
 /** Retries, pauses or resumes. Each is one annotation, so the right to patch the object is enough. */
-export async function steer(
+export async function annotate(
   session: Session,
   verb: keyof typeof STEPS,
   args: readonly string[],
@@ -64,6 +64,6 @@ export async function steer(
     ? ["Cannot find or read any operator's heartbeat, so nothing may act on this."]
     : heartbeatWarnings(chosen.flatMap(({ handlers }) => handlers.map(({ installed }) => installed)));
   const none = `No handled objects found${flags.allNamespaces ? "" : ` in namespace ${session.namespace}`}.`;
-  show(flags, { items, warnings }, (inert) => (items.length > 0 ? inert.items.map(formatResult) : [none]));
+  show(flags, { items, warnings }, (escaped) => (items.length > 0 ? escaped.items.map(formatResult) : [none]));
   if (!flags.output) warnings.forEach(warn);
 }
