@@ -2,6 +2,7 @@ import type { ConditionOf, Decoded, Desired, Kind, OpenKind, StatusOf, Stored } 
 import type { Metric } from "./metric.ts";
 import type { JsonObject, Labels, MergePatch, Seconds } from "./object.ts";
 import type { StatusPatch } from "./status-patch.ts";
+import type { TakeoverClaimOptions, TakeoverContext, TakeoverFinalizeContext } from "./takeover.ts";
 import type { Verdict } from "./verdict.ts";
 
 export interface Logger {
@@ -66,10 +67,7 @@ export interface RivalOptions {
   among?: readonly Labels[];
 }
 
-export interface ClaimOptions<K extends Kind> extends RivalOptions {
-  /** Whether an object has the thing from a previous operator. It is elected first, even while paused or invalid. */
-  incumbent?(object: Stored<K>): boolean;
-}
+export interface ClaimOptions<K extends Kind> extends RivalOptions, TakeoverClaimOptions<K> {}
 
 export interface Holder {
   kind: string;
@@ -91,7 +89,7 @@ export interface Declared {
   settings: unknown;
 }
 
-/** No kind fits this. Its one field is what the compiler says of a kind that was not declared. */
+/** No kind matches this type. Its one field name makes the compiler's error say which list the kind is missing from. */
 type UndeclaredKind<List extends string> = Kind & {
   readonly [Field in `Add this kind to the controller's ${List}`]: never;
 };
@@ -222,7 +220,7 @@ export interface ActContext<D extends Declared> extends ReadContext<D> {
 }
 
 /** What `reconcile` works with. A run that ends early, by `need`, `stop`, `wait` or `reject`, prunes no child. */
-export interface ReconcileContext<D extends Declared> extends ActContext<D> {
+export interface ReconcileContext<D extends Declared> extends ActContext<D>, TakeoverContext {
   /** Gets an object and marks `condition` True. If it is absent, marks `condition` as `missing` and ends the run. */
   need<K extends D["readable"] | OpenKind | UndeclaredKind<"reads">>(
     kind: K,
@@ -261,14 +259,12 @@ export interface ReconcileContext<D extends Declared> extends ActContext<D> {
   claim(wants: Wants<D["self"]>, options?: ClaimOptions<D["self"]>): Promise<Claim>;
   /** Whether this object already holds the thing. It takes nothing, and does not count as asking. */
   holds(thing: string): Promise<boolean>;
-  /** Whether this operator put the finalizer on the object. A restored copy comes with it. */
-  readonly addedFinalizer: boolean;
   /** Releases the claims that this run has not asked for, for a run that is about to end early. */
   releaseClaims(): Promise<void>;
 }
 
 /** What `finalize` works with. It cannot create, because a terminating namespace would refuse. */
-export interface FinalizeContext<D extends Declared> extends ActContext<D> {
+export interface FinalizeContext<D extends Declared> extends ActContext<D>, TakeoverFinalizeContext {
   /**
    * Gets an object that the cleanup needs. If it is absent, the run ends and waits for it. If it cannot come back, as in
    * a namespace that is being deleted, the cleanup is given up: the log says so, and the finalizer is removed.
@@ -283,13 +279,9 @@ export interface FinalizeContext<D extends Declared> extends ActContext<D> {
   ): Promise<Stored<K>>;
   /** The things that this object holds. They are released when `finalize` returns. */
   readonly claims: readonly string[];
-  /** Whether this operator put the finalizer on the object, and not another that uses the same one. */
-  readonly addedFinalizer: boolean;
   /**
    * The rival that waits for a thing, if any. A paused or invalid one counts where none is eligible, so here `wants`
    * may get a spec as it is stored.
    */
   successor(thing: string, wants: Wants<D["self"]>, options?: RivalOptions): Promise<Holder | undefined>;
-  /** Ends the run and touches nothing: the finalizer is shared with another operator, whose object this is. */
-  leave(): never;
 }

@@ -2,11 +2,11 @@ import type * as z from "zod";
 import type { Declared, FinalizeContext, ReadContext, ReconcileContext } from "./context.ts";
 import type { Decoded, Kind, StatusOf, Stored } from "./kind.ts";
 import { requireLabel } from "./names.ts";
-import type { Condition, Labels, Metadata, Seconds } from "./object.ts";
-import type { TakeoverRule } from "./takeover.ts";
+import type { Condition, Labels, Seconds } from "./object.ts";
+import type { TakeoverOptions } from "./takeover.ts";
 
 /** Leaves time to write status within Lambda's 15 minutes. */
-export const LONGEST_DEADLINE: Seconds = 840;
+const LONGEST_DEADLINE: Seconds = 840;
 
 /** Each key must be present; a string must also be equal. */
 export type Match = Readonly<Record<string, string | true>>;
@@ -66,7 +66,7 @@ export interface Hooks<D extends Declared> {
   summarize?(ready: Condition, object: Stored<D["self"]>): Partial<StatusOf<D["self"]>>;
 }
 
-export interface Traits {
+export interface ControllerOptions {
   /** Part of keys, finalizers and annotations, so keep it stable. The kind's name in lower case by default. */
   name?: string;
   /** How long one run may take. LEVELSET_DEADLINE_SECONDS by default. */
@@ -86,24 +86,11 @@ export interface Traits {
   rbac?: readonly RbacRule[];
   /** Allows `ctx.claim`. */
   claims?: boolean;
-  /** Keeps the finalizer of the operator that this one stands in for. */
-  finalizer?: string;
-  /**
-   * Labels that every child carries, whether this controller made it or the operator that it stands in for. Pruning
-   * then finds that operator's leftovers too.
-   */
-  childLabels?(owner: Metadata): Labels;
-  /** A second annotation that pauses when "true", and the condition that says so in place of `Paused`. */
-  pause?: { annotation: string; condition?: string };
   /** For a second controller on a kind: the one condition that it writes, in place of Ready and the kind's own. */
   guestCondition?: string;
-  /** Another product installs the kind's CRD and admits its objects, so this controller yields no CRD and no webhook. */
-  externalCrd?: boolean;
-  /** For a stand-in: what `levelset check` and `levelset doctor` warn of before the other operator is stopped. */
-  takeover?: readonly TakeoverRule[];
 }
 
-export interface Controller extends Traits, Hooks<Declared> {
+export interface Controller extends ControllerOptions, Hooks<Declared>, TakeoverOptions {
   readonly name: string;
   readonly kind: Kind;
   readonly reads: readonly Kind[];
@@ -154,15 +141,16 @@ export function controller<
   const Deletes extends readonly Kind[] = [],
 >(
   kind: Self,
-  options: Traits & {
-    reads?: Reads;
-    owns?: Owns;
-    patches?: Patches;
-    patchesStatus?: PatchesStatus;
-    deletes?: Deletes;
-    /** Environment variables, checked when the operator starts and given as `ctx.settings`. */
-    settings?: Settings;
-  } & Hooks<
+  options: ControllerOptions &
+    TakeoverOptions & {
+      reads?: Reads;
+      owns?: Owns;
+      patches?: Patches;
+      patchesStatus?: PatchesStatus;
+      deletes?: Deletes;
+      /** Environment variables, checked when the operator starts and given as `ctx.settings`. */
+      settings?: Settings;
+    } & Hooks<
       NoInfer<
         Uses<
           Self,
@@ -208,7 +196,7 @@ export function controller<
   if (options.guestCondition && !kind.definition) {
     throw new Error(`Controller ${name}: guestCondition needs a kind defined with kind(). Other kinds get no status.`);
   }
-  return { ...(options as unknown as Traits & Hooks<Declared>), name, kind, ...lists };
+  return { ...(options as unknown as ControllerOptions & Hooks<Declared>), name, kind, ...lists };
 }
 
 function requireRules(controller: string, rules: readonly RbacRule[]): void {
@@ -232,7 +220,7 @@ export function declaredKinds({ reads, owns, patches, patchesStatus, deletes }: 
   return [...reads, ...owns, ...patches, ...patchesStatus, ...deletes];
 }
 
-/** The condition in which a controller says how its runs end. */
+/** The condition that reports how a controller's runs end: Ready, or its `guestCondition`. */
 export function readyTypeOf({ guestCondition }: Pick<Controller, "guestCondition">): string {
   return guestCondition ?? "Ready";
 }
@@ -241,7 +229,7 @@ export function deadlineOf(controller: Controller, settings: { deadline: Seconds
   return controller.deadline ?? settings.deadline;
 }
 
-/** What a lock on any key must cover. */
+/** The longest deadline of any controller. A key's lease must last at least this long. */
 export function longestDeadline(controllers: readonly Controller[], settings: { deadline: Seconds }): Seconds {
   return Math.max(1, ...controllers.map((controller) => deadlineOf(controller, settings)));
 }
