@@ -16,7 +16,7 @@ import {
   type Uses,
 } from "levelset";
 import { reportUnsupported } from "../kubernetes/unsupported-fields.ts";
-import { keepReplicas, keepSelector, stampJob } from "./children/adapt.ts";
+import { keepReplicas, keepSelector, withPodChecksum } from "./children/adapt.ts";
 import { keepPods } from "./children/keep-pods.ts";
 import { instanceLabels } from "./children/names.ts";
 import { servicesFor } from "./children/network.ts";
@@ -49,7 +49,7 @@ type Context = ReconcileContext<Uses<typeof Jaeger, (typeof reads)[number], (typ
 
 async function applyDeployment(ctx: Context, jaeger: Instance, part: Plan["components"][number], mayStart: boolean) {
   const { component, deployment, autoscaler } = part;
-  // Paused, a Deployment starts no pods that could only fail, and keeps those that it has.
+  // A paused Deployment keeps its running pods, and does not roll out new ones that would fail.
   const desired = mayStart
     ? deployment
     : { ...deployment, spec: deployment.spec && { ...deployment.spec, paused: true } };
@@ -70,10 +70,10 @@ async function secretKeysOf(ctx: Context, { spec: { storage } }: Instance): Prom
 
 async function reconcile(given: Instance, ctx: Context): Promise<void> {
   const ignored = ignoredFields(given);
-  const unaddressed = await missingAddresses(ctx, given.spec);
-  if (unaddressed) {
+  const addressVerdict = await missingAddresses(ctx, given.spec);
+  if (addressVerdict) {
     reportUnsupported(ctx, ignored);
-    ctx.stop("StorageReady", unaddressed);
+    ctx.stop("StorageReady", addressVerdict);
   }
 
   const [jaeger, secretKeys] = await Promise.all([takeOver(ctx, given), secretKeysOf(ctx, given)]);
@@ -85,7 +85,7 @@ async function reconcile(given: Instance, ctx: Context): Promise<void> {
   const references = await checkReferences(ctx, plan);
   ctx.mark("ReferencesFound", references.verdict);
 
-  const setup = plan.setupJob && stampJob(plan.setupJob);
+  const setup = plan.setupJob && withPodChecksum(plan.setupJob);
   const storage = setupVerdict(setup && (await ctx.apply(Job, setup.desired, { adapt: setup.adapt, recreate: true })));
   ctx.mark("StorageReady", storage);
 
@@ -116,8 +116,8 @@ export const jaegerController = controller(Jaeger, {
   // Upstream's CRD refuses a status that lacks either field.
   summarize(ready, jaeger) {
     const { spec, status } = jaeger;
-    const meanwhile = status?.phase === "Running" ? "Running" : "Pending";
-    const phase = { True: "Running", False: "Failed", Unknown: meanwhile }[ready.status];
+    const phaseWhileUnknown = status?.phase === "Running" ? "Running" : "Pending";
+    const phase = { True: "Running", False: "Failed", Unknown: phaseWhileUnknown }[ready.status];
     if (awaitsTakeover(jaeger)) return { phase, version: status?.version ?? "" };
     return {
       phase,

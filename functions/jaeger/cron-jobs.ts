@@ -1,5 +1,5 @@
 import { CronJob, met, type ReconcileContext, type Uses } from "levelset";
-import { doubtAbout, rolloverNames } from "./children/jobs.ts";
+import { reasonToSuspend, rolloverNames } from "./children/jobs.ts";
 import { isOurs } from "./children/names.ts";
 import type { Plan } from "./children/plan.ts";
 import type { SecretKeys } from "./children/pod.ts";
@@ -16,7 +16,7 @@ type Context = Pick<
 export async function applyCronJobs(ctx: Context, jaeger: Instance, plan: Plan, secretKeys: SecretKeys): Promise<void> {
   const applied = await Promise.all(
     plan.cronJobs.map((cronJob) => {
-      const { desired, adapt } = guardCronJob(cronJob, doubtAbout(cronJob, jaeger.spec, secretKeys));
+      const { desired, adapt } = guardCronJob(cronJob, reasonToSuspend(cronJob, jaeger.spec, secretKeys));
       return ctx.apply(CronJob, desired, { adapt });
     }),
   );
@@ -30,7 +30,10 @@ export async function applyCronJobs(ctx: Context, jaeger: Instance, plan: Plan, 
   ctx.event("Warning", "JobsSuspended", reasons.join(" "));
 }
 
-/** An earlier release ran these for `es.use-aliases` on a component. Its indices may depend on them, so they stay. */
+/**
+ * Levelset 0.1 made rollover CronJobs for `es.use-aliases` on a component. Indices may depend on them, so they are not
+ * pruned.
+ */
 async function keepEarlierRollover(ctx: Context, jaeger: Instance): Promise<void> {
   if (jobsOf(jaeger.spec).esRollover || !isOn(writerFlags(jaeger.spec), "es.use-aliases")) return;
   for (const name of rolloverNames(jaeger)) {

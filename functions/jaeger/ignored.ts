@@ -6,10 +6,10 @@ import type { Instance, Spec } from "./kind.ts";
 import { flagsOf, isObject, leavesOf } from "./options.ts";
 import { common } from "./schema/common.ts";
 import {
+  componentFor,
   componentsOf,
   flagsFor,
   hasAgentDaemonSet,
-  hostOf,
   isAutoscaled,
   jobsOf,
   requestedStrategy,
@@ -22,8 +22,8 @@ type Rule = [section: string, fields: string[] | { except: string[] }, why: stri
 
 const ALL = { except: [] };
 
-/** Upstream's operator writes these into every spec, so they say nothing of what the user wants. */
-const WRITTEN_BACK: Record<string, unknown[]> = {
+/** Upstream's operator writes these defaults into every spec, so they are not reported as ignored. */
+const UPSTREAM_DEFAULTS: Record<string, unknown[]> = {
   "storage.dependencies.schedule": [NIGHTLY],
   "storage.esIndexCleaner.schedule": [NIGHTLY],
   "storage.esIndexCleaner.numberOfDays": [DAYS_KEPT],
@@ -49,7 +49,7 @@ const SIDECAR_FIELDS = [
   "imagePullPolicy",
   "sidecarSecurityContext",
 ];
-/** These reach the Services, which the all-in-one has too. */
+/** These fields configure the Services, which the all-in-one strategy has too. */
 const SERVICE_FIELDS = ["serviceType", "annotations", "nodePort", "grpcNodePort"];
 const SECTIONS = ["allInOne", "collector", "query", "ingester"] as const;
 const JOBS = ["storage.dependencies", "storage.esIndexCleaner", "storage.esRollover"];
@@ -86,8 +86,8 @@ function componentRules(spec: Spec): (Rule | false)[] {
     ],
     !hasAgentDaemonSet(spec) && ["agent", { except: SIDECAR_FIELDS }, "only the agent's DaemonSet uses it"],
     ...FILES.map(
-      ({ key, job, flag }): Rule | false =>
-        flagsFor(spec, hostOf(spec, job)).has(flag) && [key, ALL, `the option ${flag} names another file`],
+      ({ key, role, flag }): Rule | false =>
+        flagsFor(spec, componentFor(spec, role)).has(flag) && [key, ALL, `the option ${flag} names another file`],
     ),
     ...["", ...SECTIONS, "agent", "ingress", ...JOBS].flatMap((section): Rule[] => [
       [`${section}.labels`, RESERVED_LABELS, "pods are selected by it"],
@@ -129,11 +129,9 @@ function ingressRules({ ingress }: Spec): (Rule | false)[] {
   ];
 }
 
-function saysSomething(value: unknown): boolean {
+function isSet(value: unknown): boolean {
   if (Array.isArray(value)) return value.length > 0;
-  return isObject(value)
-    ? Object.values(value).some(saysSomething)
-    : value !== "" && value !== null && value !== undefined;
+  return isObject(value) ? Object.values(value).some(isSet) : value !== "" && value !== null && value !== undefined;
 }
 
 function matchesOf(spec: Spec, [section, fields, why]: Rule): [path: string, why: string][] {
@@ -142,12 +140,12 @@ function matchesOf(spec: Spec, [section, fields, why]: Rule): [path: string, why
   return Object.entries(isObject(object) ? object : {}).flatMap(([field, value]) => {
     const path = [...steps, field].join(".");
     const isCovered = Array.isArray(fields) ? fields.includes(field) : !fields.except.includes(field);
-    const isDefault = WRITTEN_BACK[path]?.some((usual) => isDeepStrictEqual(usual, value));
-    return isCovered && saysSomething(value) && !isDefault ? [[`spec.${path}`, why]] : [];
+    const isDefault = UPSTREAM_DEFAULTS[path]?.some((usual) => isDeepStrictEqual(usual, value));
+    return isCovered && isSet(value) && !isDefault ? [[`spec.${path}`, why]] : [];
   });
 }
 
-function strayStorageOptions(spec: Spec): [path: string, why: string][] {
+function unusedStorageOptions(spec: Spec): [path: string, why: string][] {
   const withoutOwn = { ...spec, allInOne: {}, collector: {}, query: {}, ingester: {} };
   const used = componentsOf(spec).map((component) => flagsFor(withoutOwn, component));
   if (storageOf(spec) === "elasticsearch") used.push(flagsOf({ "skip-dependencies": true }));
@@ -162,7 +160,7 @@ export function ignoredFields({ metadata, spec }: Instance): string[] {
   const rules = [...componentRules(spec), ...storageRules(spec), ...ingressRules(spec)].filter(
     (rule) => rule !== false,
   );
-  const found = [...rules.flatMap((rule) => matchesOf(spec, rule)), ...strayStorageOptions(spec)];
+  const found = [...rules.flatMap((rule) => matchesOf(spec, rule)), ...unusedStorageOptions(spec)];
   if (metadata.annotations?.["jaegertracing.io/kafka-provisioned"] === "true") {
     found.push(["The annotation jaegertracing.io/kafka-provisioned", "that Kafka is left as it is, and not managed"]);
   }
@@ -173,7 +171,7 @@ export function ignoredFields({ metadata, spec }: Instance): string[] {
   return [...byReason].map(([why, same]) => `${same.join(", ")}: ignored (${why}).`);
 }
 
-/** A workload carries the labels that the spec asks for. Its pods cannot, where an adopted selector disagrees. */
+/** Reports labels that the spec changed but the pods must keep, because an adopted selector includes them. */
 export function labelsHeldBySelector({ kind, metadata, spec }: Stored<typeof Deployment | typeof DaemonSet>): string[] {
   return Object.entries(spec?.selector.matchLabels ?? {})
     .filter(([key, value]) => metadata.labels?.[key] !== value)

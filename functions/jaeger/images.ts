@@ -1,5 +1,5 @@
 import type { Spec } from "./kind.ts";
-import { hostOf, storageOf } from "./topology.ts";
+import { componentFor, storageOf } from "./topology.ts";
 
 export const JAEGER_VERSION = "1.65.0";
 /** The last release that runs storage plugins. */
@@ -19,6 +19,6 @@ export function defaultImage(spec: Spec, repository: string): string {
 
 /** The version in the tag of the collector's image, or else the default. */
 export function versionOf(spec: Spec): string {
-  const image = spec[hostOf(spec, "collector")]?.image ?? "";
+  const image = spec[componentFor(spec, "collector")]?.image ?? "";
   return /:v?(\d+\.\d+(?:\.\d+)?)[^/]*$/.exec(image)?.[1] ?? defaultVersion(spec);
 }

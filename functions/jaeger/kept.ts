@@ -3,8 +3,8 @@ import type { Instance } from "./kind.ts";
 import { isObject } from "./options.ts";
 
 /**
- * jaeger-operator fills these fields from its own flags and release, and never writes them to the spec. What its
- * children had is kept in this annotation of the Jaeger, where it outlives a child and travels with an export.
+ * jaeger-operator takes these fields from its own flags and release, and never writes them to the spec. This annotation
+ * on the Jaeger stores the values found on its children, so that they survive a deleted child or a restore.
  */
 export const KEPT = "levelset.dev/kept";
 

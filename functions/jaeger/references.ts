@@ -11,7 +11,7 @@ function isIssuedByCertManager({ ingress }: Plan): boolean {
   return annotations.some((key) => key.startsWith("cert-manager.io/") || key === "kubernetes.io/tls-acme");
 }
 
-/** What the children lack, and which pods can start all the same. */
+/** Which referenced objects are missing, and which pods can start without them. */
 export async function checkReferences(ctx: Reader, plan: Plan) {
   const pods = podsOf(plan).filter((pod) => pod !== undefined);
   const certificates = secrets((plan.ingress?.spec?.tls ?? []).map(({ secretName }) => secretName));
@@ -21,10 +21,10 @@ export async function checkReferences(ctx: Reader, plan: Plan) {
     !optional && absent.some((each) => each.kind === kind && each.name === name && each.key === key);
 
   const expected = isIssuedByCertManager(plan) ? certificates.filter(isAbsent).map(({ name }) => name) : [];
-  const overdue = absent.filter(({ kind, name }) => kind !== "Secret" || !expected.includes(name));
+  const unexpected = absent.filter(({ kind, name }) => kind !== "Secret" || !expected.includes(name));
   const waiting = pending("AwaitingCertificate", `Waiting for cert-manager to make Secret ${expected.join(", ")}.`);
   return {
-    verdict: overdue.length > 0 ? allFound(overdue) : expected.length > 0 ? waiting : met(),
+    verdict: unexpected.length > 0 ? allFound(unexpected) : expected.length > 0 ? waiting : met(),
     canStart: (pod: PodSpec | undefined) => !pod || !referencesOf(pod).some(isAbsent),
   };
 }

@@ -14,21 +14,24 @@ import {
 import { instanceLabels, isOurs } from "./children/names.ts";
 import { type Plan, planFor } from "./children/plan.ts";
 import type { PodSpec } from "./children/pod.ts";
-import { awaitsTakeover, exportedVersion, inRelease, wasUpstreams } from "./exported.ts";
+import { awaitsTakeover, exportedVersion, inRelease, wasManagedByUpstream } from "./exported.ts";
 import { JAEGER_VERSION } from "./images.ts";
 import { KEPT, type Kept, keptOf, stillKept, withKept } from "./kept.ts";
 import { type Instance, Jaeger } from "./kind.ts";
 import { AGENT } from "./sidecar/sidecar.ts";
 
-type Runner = typeof Deployment | typeof DaemonSet | typeof Job | typeof CronJob;
+type Workload = typeof Deployment | typeof DaemonSet | typeof Job | typeof CronJob;
 type Context = Pick<
-  ReconcileContext<Uses<typeof Jaeger, Runner | typeof Ingress, never, typeof Jaeger>>,
+  ReconcileContext<Uses<typeof Jaeger, Workload | typeof Ingress, never, typeof Jaeger>>,
   "get" | "patch" | "reject" | "mark"
 >;
 type Child = { metadata: { name: string; labels?: Labels } };
 type Template = { template: { spec?: PodSpec } };
 
-/** By a child's component label. The mapping Job is absent: it may be releases older than the rollover CronJob. */
+/**
+ * The spec's image field for each component label. The mapping Job is left out: its image may be older than the
+ * rollover CronJob's.
+ */
 const IMAGE_FIELDS: Record<string, keyof Kept> = {
   "all-in-one": "allInOne.image",
   collector: "collector.image",
@@ -45,16 +48,21 @@ function containersOf({ spec }: { spec?: Template | { jobTemplate: { spec?: Temp
   return (spec && "jobTemplate" in spec ? spec.jobTemplate.spec : spec)?.template.spec?.containers ?? [];
 }
 
-/** The child as jaeger-operator left it, if we have yet to write it. */
-async function leftBehind<K extends Runner | typeof Ingress>(ctx: Context, jaeger: Instance, kind: K, child?: Child) {
+/** The live child, if jaeger-operator made it and Levelset has not yet written it. */
+async function upstreamChild<K extends Workload | typeof Ingress>(
+  ctx: Context,
+  jaeger: Instance,
+  kind: K,
+  child?: Child,
+) {
   const live = child && (await ctx.get(kind, child.metadata.name));
   const labels = Object.entries(instanceLabels(jaeger.metadata));
-  const isUpstreams = live && !isOurs(live) && labels.every(([key, value]) => live.metadata.labels?.[key] === value);
-  return isUpstreams ? live : undefined;
+  const isFromUpstream = live && !isOurs(live) && labels.every(([key, value]) => live.metadata.labels?.[key] === value);
+  return isFromUpstream ? live : undefined;
 }
 
 /** Where an option is set twice, jaeger-operator passes both in sorted order, and Jaeger takes the last. */
-function displacedFlag(live: string[] = [], desired: string[] = []): string | undefined {
+function conflictingFlag(live: string[] = [], desired: string[] = []): string | undefined {
   const named = (args: string[]) => Map.groupBy(args, (arg) => arg.replace(/^--|=.*/gs, ""));
   const wanted = named(desired);
   return [...named(live)].find(([flag, args]) => {
@@ -67,11 +75,11 @@ function imageFieldOf(child: Child, container: string): keyof Kept | undefined {
   return IMAGE_FIELDS[container === AGENT ? "agent" : (child.metadata.labels?.["app.kubernetes.io/component"] ?? "")];
 }
 
-/** The images that a missing child had. Ends the run if they are a Deployment's and nothing tells them. */
+/** The images that a missing child had. Ends the run if the child is a Deployment and its release is unknown. */
 function imagesOfMissing(
   ctx: Context,
   jaeger: Instance,
-  kind: Runner,
+  kind: Workload,
   child: Child & Parameters<typeof containersOf>[0],
 ) {
   const version = exportedVersion(jaeger);
@@ -89,7 +97,7 @@ function imagesOfMissing(
   return found;
 }
 
-/** What jaeger-operator's children have in place of our defaults. Ends the run if adopting them would do harm. */
+/** The values on jaeger-operator's children that differ from our defaults. Ends the run if adopting them is unsafe. */
 async function inspect(ctx: Context, jaeger: Instance, plan: Plan): Promise<Kept> {
   const planned = [
     ...plan.components.map(({ deployment }) => [Deployment, deployment] as const),
@@ -100,7 +108,7 @@ async function inspect(ctx: Context, jaeger: Instance, plan: Plan): Promise<Kept
   const found: Kept = {};
   const guessed: Kept = {};
   for (const [kind, desired] of planned) {
-    const live = await leftBehind(ctx, jaeger, kind as Kind as Runner, desired);
+    const live = await upstreamChild(ctx, jaeger, kind as Kind as Workload, desired);
     if (desired && !live && awaitsTakeover(jaeger)) Object.assign(guessed, imagesOfMissing(ctx, jaeger, kind, desired));
     if (!desired || !live) continue;
     const refuse = (why: string) =>
@@ -113,17 +121,19 @@ async function inspect(ctx: Context, jaeger: Instance, plan: Plan): Promise<Kept
     }
     for (const [index, { name, image, args }] of containersOf(desired).entries()) {
       const before = running.find((each) => each.name === name) ?? (index === 0 ? running[0] : undefined);
-      const flag = displacedFlag(before?.args, args);
+      const flag = conflictingFlag(before?.args, args);
       if (flag) refuse(`gets ${flag} twice, and uses the one in spec.storage.options. Remove one of the two.`);
       const field = imageFieldOf(desired, name);
       if (field && before?.image && before.image !== image) found[field] = before.image;
     }
   }
-  const ingressClass = (await leftBehind(ctx, jaeger, Ingress, plan.ingress))?.spec?.ingressClassName;
+  const ingressClass = (await upstreamChild(ctx, jaeger, Ingress, plan.ingress))?.spec?.ingressClassName;
   return { ...guessed, ...found, ...(ingressClass && { "ingress.ingressClassName": ingressClass }) };
 }
 
-/** The instance with what jaeger-operator chose for it. Those choices are stored before any child is written. */
+/**
+ * The Jaeger with jaeger-operator's images and Ingress class filled in. They are stored before any child is written.
+ */
 export async function takeOver(ctx: Context, jaeger: Instance): Promise<Instance> {
   const stored =
     keptOf(jaeger) ??
@@ -132,13 +142,13 @@ export async function takeOver(ctx: Context, jaeger: Instance): Promise<Instance
       `The annotation ${KEPT} must be JSON such as {"collector.image": "IMAGE"}. Correct it, or remove it to use the defaults.`,
     );
   const plan = planFor(jaeger);
-  // One child of ours shows that the choices were stored, and spares reading the others in every run.
+  // If we have written one child, the values are already stored, so the other children need not be read.
   const first = await ctx.get(Deployment, plan.components[0]?.deployment.metadata.name ?? "");
   const found = first && isOurs(first) ? {} : await inspect(ctx, jaeger, plan);
   const kept = stillKept(jaeger, { ...found, ...stored });
   const entries = Object.entries(kept);
   if (!isDeepStrictEqual(kept, stored) || awaitsTakeover(jaeger)) {
-    const annotations = { [KEPT]: entries.length > 0 || wasUpstreams(jaeger) ? JSON.stringify(kept) : null };
+    const annotations = { [KEPT]: entries.length > 0 || wasManagedByUpstream(jaeger) ? JSON.stringify(kept) : null };
     await ctx.patch(Jaeger, jaeger.metadata.name, () => ({ metadata: { annotations } }));
   }
   if (entries.length > 0) {

@@ -38,9 +38,9 @@ export function componentsOf(spec: Spec): Component[] {
   return COMPONENTS[strategyOf(spec)];
 }
 
-/** The component that does a job: itself, or the all-in-one. */
-export function hostOf(spec: Spec, job: "collector" | "query"): Component {
-  return strategyOf(spec) === "allInOne" ? "allInOne" : job;
+/** The component that runs the collector or the query service: that component itself, or the all-in-one. */
+export function componentFor(spec: Spec, role: "collector" | "query"): Component {
+  return strategyOf(spec) === "allInOne" ? "allInOne" : role;
 }
 
 /** Where a component sends or finds spans. */
@@ -48,7 +48,7 @@ export function backendOf(spec: Spec, component: Component): keyof typeof STORAG
   return component === "collector" && strategyOf(spec) === "streaming" ? "kafka" : storageOf(spec);
 }
 
-/** A component's own options, over those of `storage.options` that it understands. It would exit at any other. */
+/** A component's options, merged over the `storage.options` that it accepts. Jaeger exits on an unknown flag. */
 export function flagsFor(spec: Spec, component: Component): Flags {
   const applies = (name: string) =>
     STORAGE_FLAGS[backendOf(spec, component)].test(name) ||
@@ -58,7 +58,7 @@ export function flagsFor(spec: Spec, component: Component): Flags {
 
 /** The flags with which spans reach storage. */
 export function writerFlags(spec: Spec): Flags {
-  return flagsFor(spec, strategyOf(spec) === "streaming" ? "ingester" : hostOf(spec, "collector"));
+  return flagsFor(spec, strategyOf(spec) === "streaming" ? "ingester" : componentFor(spec, "collector"));
 }
 
 export function isAutoscaled(spec: Spec, component: Component): component is "collector" | "ingester" {
@@ -70,14 +70,17 @@ export function hasAgentDaemonSet(spec: Spec): boolean {
   return spec.agent?.strategy?.toLowerCase() === "daemonset";
 }
 
-/** Asking for the OAuth proxy, which we lack, must not publish the UI without it. */
+/**
+ * The OAuth proxy is not supported. If the spec asks for it, make no Ingress, which would expose the UI without a
+ * login.
+ */
 export function hasIngress({ ingress }: Spec): boolean {
   return ingress?.enabled !== false && ingress?.security !== "oauth-proxy";
 }
 
 /**
- * Which maintenance jobs run, by the section of `storage` that configures them. An option on a component has no say:
- * that is where users put `es.use-aliases` when Elasticsearch rolls its indices over itself.
+ * Which maintenance jobs run, keyed by their section of `storage`. Component options are ignored: users put
+ * `es.use-aliases` there when Elasticsearch does its own rollover.
  */
 export function jobsOf(spec: Spec) {
   const { cassandraCreateSchema, dependencies, esIndexCleaner } = spec.storage;

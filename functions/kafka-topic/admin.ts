@@ -1,5 +1,5 @@
-// The client's own Admin class will not do: it cannot delete by id or list reassignments, and it folds
-// concurrent createPartitions calls for different topics into one.
+// The client's Admin class is not used: it cannot delete by id or list reassignments, and it merges concurrent
+// createPartitions calls for different topics into one.
 import * as kafka from "@platformatic/kafka";
 import type { Connections } from "./connections.ts";
 import { KafkaFailure, unless } from "./failure.ts";
@@ -81,19 +81,21 @@ export class TopicAdmin {
       assignments: [],
       configs: [...config].map(([name, value]) => ({ name, value })),
     };
-    const { topics } = await this.#ask("toController", "create", (to) =>
+    const { topics } = await this.#request("toController", "create", (to) =>
       kafka.createTopicsV7.api.async(to, [topic], CONTROLLER_MS, false),
     );
     return printedId(topics[0]?.topicId ?? "");
   }
 
-  /** A broker may not yet show a new topic. The controller knows, and says so when a creation is rehearsed. */
+  /**
+   * A broker's metadata can lag behind a new topic. A validate-only create asks the controller, and fails if it exists.
+   */
   async confirmAbsent(): Promise<undefined> {
     const topic = { name: this.#name, numPartitions: 1, replicationFactor: 1, assignments: [], configs: [] };
-    await this.#ask("toController", "look for", (to) =>
+    await this.#request("toController", "look for", (to) =>
       kafka.createTopicsV7.api.async(to, [topic], CONTROLLER_MS, true),
     ).catch((error: KafkaFailure) => {
-      if (error.nature !== "refused") throw error;
+      if (error.category !== "refused") throw error;
     });
   }
 
@@ -102,27 +104,27 @@ export class TopicAdmin {
       value === undefined ? { name, configOperation: DELETE } : { name, configOperation: SET, value },
     );
     const resource = { resourceType: TOPIC, resourceName: this.#name, configs };
-    await this.#ask("toController", `change ${describeChanges(changes)} on`, (to) =>
+    await this.#request("toController", `change ${describeChanges(changes)} on`, (to) =>
       kafka.incrementalAlterConfigsV1.api.async(to, [resource], false),
     );
   }
 
   async grow(from: number, count: number): Promise<void> {
-    await this.#ask("toController", `go from ${from} to ${count} partitions on`, (to) =>
+    await this.#request("toController", `go from ${from} to ${count} partitions on`, (to) =>
       kafka.createPartitionsV3.api.async(to, [{ name: this.#name, count, assignments: null }], CONTROLLER_MS, false),
     );
   }
 
-  /** By id, so that a namesake made since we looked is safe. */
+  /** Deletes by id, so that a topic re-created under the same name is not deleted. */
   async delete(id: string): Promise<void> {
-    const deletion = this.#ask("toController", "delete", (to) =>
+    const deletion = this.#request("toController", "delete", (to) =>
       kafka.deleteTopicsV6.api.async(to, [{ name: null, topicId: wireId(id) }], CONTROLLER_MS),
     );
     await unless(["UNKNOWN_TOPIC_ID"], deletion);
   }
 
   async #metadata() {
-    const reading = this.#ask("toAny", "read", (to) =>
+    const reading = this.#request("toAny", "read", (to) =>
       kafka.metadataV12.api.async(to, [this.#name], false, false).catch((error: unknown) => {
         // A partition without a leader is an error to the client, but its topic can be managed all the same.
         const { response } = error as { response?: kafka.metadataV12.MetadataResponse };
@@ -134,7 +136,7 @@ export class TopicAdmin {
   }
 
   async #overrides(): Promise<Map<string, Override>> {
-    const { results } = await this.#ask("toAny", "read the config of", (to) =>
+    const { results } = await this.#request("toAny", "read the config of", (to) =>
       kafka.describeConfigsV4.api.async(to, [{ resourceType: TOPIC, resourceName: this.#name }], false, false),
     );
     return new Map(
@@ -147,11 +149,11 @@ export class TopicAdmin {
 
   async #withReassignments(live: LiveTopic): Promise<LiveTopic> {
     const topic = { name: this.#name, partitionIndexes: [...live.replicas.keys()] };
-    const listing = this.#ask("toController", "list the reassignments of", (to) =>
+    const listing = this.#request("toController", "list the reassignments of", (to) =>
       kafka.listPartitionReassignmentsV0.api.async(to, CONTROLLER_MS, [topic]),
     );
     const listed = await unless(["CLUSTER_AUTHORIZATION_FAILED"], listing);
-    // Without the right to look, a throttle is taken to be in use.
+    // Without permission to list reassignments, assume that one is running, so that throttles are kept.
     if (!listed) return { ...live, isReassigning: true };
     const moving = listed.topics.flatMap(({ partitions }) => partitions);
     const replicas = [...live.replicas];
@@ -159,7 +161,7 @@ export class TopicAdmin {
     return { ...live, replicas, isReassigning: moving.length > 0 };
   }
 
-  #ask<T>(route: "toAny" | "toController", verb: string, send: (to: kafka.Connection) => Promise<T>): Promise<T> {
+  #request<T>(route: "toAny" | "toController", verb: string, send: (to: kafka.Connection) => Promise<T>): Promise<T> {
     return this.#connections[route](this.#signal, send).catch((error: unknown) => {
       throw new KafkaFailure(`${verb} ${this.title}`, error);
     });

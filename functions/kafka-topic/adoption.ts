@@ -1,8 +1,8 @@
 import type { Decoded } from "levelset";
 import type { TopicAdmin } from "./admin.ts";
-import { type Reconciling, UndecodedTopic } from "./context.ts";
+import { type TopicReconcileContext, UndecodedTopic } from "./context.ts";
 import { ACCEPT_ANNOTATION, type KafkaTopic } from "./kind.ts";
-import { ID_MISMATCH, isAnothersId, type Refusal, wantedTopic } from "./ownership.ts";
+import { ID_MISMATCH, isIdFromOtherOperator, type Refusal, wantedTopic } from "./ownership.ts";
 import { type ConfigChange, describeChanges, type LiveTopic, planFor } from "./plan.ts";
 import type { Cluster } from "./settings.ts";
 
@@ -19,22 +19,23 @@ function dataChanges(spec: Topic["spec"], live: LiveTopic, cluster: Cluster): Co
 const isRemoval = ({ to }: ConfigChange) => to === undefined;
 const accepts = ({ metadata }: Topic, id: string) => metadata.annotations?.[ACCEPT_ANNOTATION] === id;
 
-/** For an object with a stored id that does not hold the claim: why its topic cannot be the one in this cluster. */
+/** For an object that has `status.topicId` but not the claim: refuses if the id does not match this cluster's topic. */
 export async function checkStoredId(
   topic: Topic,
   cluster: Cluster,
   admin: TopicAdmin,
-  ctx: Reconciling,
+  ctx: TopicReconcileContext,
 ): Promise<Refusal | undefined> {
   const stored = topic.status?.topicId;
   const live = (await admin.describe(() => false)) ?? (await admin.confirmAbsent());
   const id = live?.id ?? "new";
-  if (id !== stored && (live || isAnothersId(topic)) && !accepts(topic, id)) {
+  if (id !== stored && (live || isIdFromOtherOperator(topic)) && !accepts(topic, id)) {
     const found = live ? `has id ${id}` : "does not exist";
     const message = `This object's topic has id ${stored}, but ${admin.title} ${found}. If the object belongs to another Kafka, correct the namespaces in the operator's KAFKA_CLUSTERS. To ${live ? "adopt" : "create"} this topic, annotate ${ACCEPT_ANNOTATION}=${id}.`;
     return { reason: ID_MISMATCH, message };
   }
-  // The previous operator may have been told to leave these overrides alone. Without its id, the topic is adopted anew.
+  // The previous operator may have been configured to ignore these overrides. Clearing the id makes the adoption checks
+  // run.
   if (live && dataChanges(topic.spec, live, cluster).some(isRemoval)) {
     await ctx.checkpoint({ topicId: undefined });
     topic.status = { ...topic.status, topicId: undefined };
@@ -42,8 +43,13 @@ export async function checkStoredId(
   return undefined;
 }
 
-/** A restore loses status, and with it the record of which object owned the topic, and of later edits. */
-async function mayBeWrongOwner(topic: Topic, cluster: Cluster, live: LiveTopic, ctx: Reconciling): Promise<boolean> {
+/** Whether the object may be a stale copy or a duplicate. A restore loses status, which recorded the topic's owner. */
+async function mayBeWrongOwner(
+  topic: Topic,
+  cluster: Cluster,
+  live: LiveTopic,
+  ctx: TopicReconcileContext,
+): Promise<boolean> {
   if (!ctx.addedFinalizer) return true;
   const wants = wantedTopic(ctx.settings.KAFKA_CLUSTERS, topic);
   const all = (await ctx.list(UndecodedTopic, { allNamespaces: true })) as Topic[];
@@ -62,7 +68,7 @@ export async function refusalToAdopt(
   cluster: Cluster,
   live: LiveTopic,
   admin: TopicAdmin,
-  ctx: Reconciling,
+  ctx: TopicReconcileContext,
 ): Promise<Refusal | undefined> {
   const changes = dataChanges(topic.spec, live, cluster);
   const lacking = changes.filter(isRemoval).map(({ key, from }) => `${key}: ${JSON.stringify(from)}`);

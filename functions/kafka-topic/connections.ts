@@ -8,7 +8,7 @@ const REQUEST_MS = 10_000;
 /** Below the 350 s after which an AWS NAT gateway forgets a connection. */
 const IDLE_MS = 300_000;
 
-/** The client takes no signal, so a call that is given up ends by its own timeouts. */
+/** The client takes no AbortSignal, so an aborted call goes on in the background until its own timeout. */
 function abortable<T>(signal: AbortSignal, call: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const listener = addAbortListener(signal, () => reject(signal.reason));
@@ -76,7 +76,8 @@ export class Connections {
     signal.throwIfAborted();
     const pool = this.#pool;
     const call = send(connection).catch((error: unknown) => {
-      // After a freeze the others are dead too, and finding that out one by one would outlast the run.
+      // After Lambda freezes the process, the other connections are dead too. Timing out on each would exceed the
+      // deadline.
       if (!connection.isConnected() && pool === this.#pool) {
         this.#pool = newPool(this.#security);
         pool.close().catch(() => {});

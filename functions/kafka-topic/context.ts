@@ -20,5 +20,5 @@ export const UndecodedTopic = foreignKind<{ spec?: { topicName?: string } }, "Ka
 type Reads = typeof Secret | typeof UndecodedTopic | typeof CustomResourceDefinition | typeof Kafka;
 type Declared = Uses<typeof KafkaTopic, Reads, never, never, z.output<typeof settings>>;
 
-export type Reconciling = ReconcileContext<Declared>;
-export type Finalizing = FinalizeContext<Declared>;
+export type TopicReconcileContext = ReconcileContext<Declared>;
+export type TopicFinalizeContext = FinalizeContext<Declared>;

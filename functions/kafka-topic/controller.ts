@@ -1,38 +1,42 @@
 import { CustomResourceDefinition, controller, type Decoded, met, Secret } from "levelset";
 import { checkStoredId } from "./adoption.ts";
-import { type Reconciling, UndecodedTopic } from "./context.ts";
+import { type TopicReconcileContext, UndecodedTopic } from "./context.ts";
 import { finalize } from "./finalize.ts";
 import { CLUSTER_LABEL, FINALIZER, KafkaTopic, MANAGED_ANNOTATION } from "./kind.ts";
 import {
   admits,
-  askedName,
   boundName,
   CONFLICT,
+  claimNameOf,
   clusterOf,
   handledFor,
   isIncumbent,
   isManaged,
+  nameInSpec,
   refusalOf,
   rivalsFor,
-  thingOf,
   wantedTopic,
 } from "./ownership.ts";
 import { withTopic } from "./session.ts";
 import { type Cluster, settings } from "./settings.ts";
-import { Kafka, strimzisTopics } from "./strimzi.ts";
+import { handledByStrimzi, Kafka } from "./strimzi.ts";
 import { sync } from "./sync.ts";
 
-/** Kafka has no watch, so outside edits are found by looking. */
+/** Kafka has no watch, so changes made outside Kubernetes are found by polling. */
 const RESYNC_SECONDS = 120;
 
-/** Ends the run of an object that came with the id of another topic, before it can take the claim. */
-async function vetNewcomer(topic: Decoded<typeof KafkaTopic>, cluster: Cluster, ctx: Reconciling): Promise<void> {
+/** Before the object takes the claim, rejects it if its `status.topicId` belongs to a different topic. */
+async function verifyTopicId(
+  topic: Decoded<typeof KafkaTopic>,
+  cluster: Cluster,
+  ctx: TopicReconcileContext,
+): Promise<void> {
   const name = boundName(topic);
-  if (!topic.status?.topicId || (await ctx.holds(thingOf(cluster, name)))) return;
-  // The topic that it had in another cluster is free, even if this cluster is down. An offer must not be given back,
-  // or the rival that made it would make it again without end.
+  if (!topic.status?.topicId || (await ctx.holds(claimNameOf(cluster, name)))) return;
+  // If the object moved from another cluster, release that claim first, since this cluster may be down. Otherwise
+  // release nothing: a rival whose election offered us the claim would offer it again in a loop.
   const others = ctx.settings.KAFKA_CLUSTERS.filter((other) => other !== cluster);
-  const held = await Promise.all(others.map((other) => ctx.holds(thingOf(other, name))));
+  const held = await Promise.all(others.map((other) => ctx.holds(claimNameOf(other, name))));
   if (held.includes(true)) await ctx.releaseClaims();
   const refusal = await withTopic(ctx, cluster, name, (admin) => checkStoredId(topic, cluster, admin, ctx));
   if (!refusal) return;
@@ -40,7 +44,7 @@ async function vetNewcomer(topic: Decoded<typeof KafkaTopic>, cluster: Cluster, 
   ctx.reject(refusal.reason, refusal.message);
 }
 
-async function reconcile(topic: Decoded<typeof KafkaTopic>, ctx: Reconciling): Promise<void> {
+async function reconcile(topic: Decoded<typeof KafkaTopic>, ctx: TopicReconcileContext): Promise<void> {
   const clusters = ctx.settings.KAFKA_CLUSTERS;
   const cluster = clusterOf(topic, clusters);
   if (!cluster) return;
@@ -51,15 +55,15 @@ async function reconcile(topic: Decoded<typeof KafkaTopic>, ctx: Reconciling): P
 
   const name = boundName(topic);
   const forbidden = refusalOf(topic, cluster);
-  if (!forbidden) await vetNewcomer(topic, cluster, ctx);
+  if (!forbidden) await verifyTopicId(topic, cluster, ctx);
   const rivals = { ...rivalsFor(name), incumbent: isIncumbent };
-  const wants = wantedTopic(clusters, topic, await strimzisTopics(ctx, cluster));
+  const wants = wantedTopic(clusters, topic, await handledByStrimzi(ctx, cluster));
   const claim = forbidden ? undefined : await ctx.claim(wants, rivals);
-  // The topic that it had in another cluster is free, however this run ends.
+  // Release any claim in another cluster now, because a run that ends early releases nothing.
   await ctx.releaseClaims();
   if (forbidden) ctx.reject(forbidden.reason, forbidden.message);
-  if (askedName(topic) !== name) {
-    const sides = `the topic is ${name}, and the spec asks for ${JSON.stringify(askedName(topic))}`;
+  if (nameInSpec(topic) !== name) {
+    const sides = `the topic is ${name}, and the spec asks for ${JSON.stringify(nameInSpec(topic))}`;
     ctx.reject("NotSupported", `Changing spec.topicName is not supported: ${sides}.`);
   }
   if (claim?.held === false) {
@@ -81,7 +85,7 @@ export default controller(KafkaTopic, {
   pause: { annotation: "strimzi.io/pause-reconciliation", condition: "ReconciliationPaused" },
   async isMine(topic, ctx) {
     const cluster = handledFor(topic, ctx.settings.KAFKA_CLUSTERS);
-    return cluster !== undefined && !(await strimzisTopics(ctx, cluster))(topic);
+    return cluster !== undefined && !(await handledByStrimzi(ctx, cluster))(topic);
   },
   whyNotMine({ metadata }, { KAFKA_CLUSTERS }) {
     const label = metadata.labels?.[CLUSTER_LABEL];

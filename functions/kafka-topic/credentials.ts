@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { createSecureContext } from "node:tls";
 import { Secret } from "levelset";
-import type { Finalizing, Reconciling } from "./context.ts";
+import type { TopicFinalizeContext, TopicReconcileContext } from "./context.ts";
 import type { Cluster, Source } from "./settings.ts";
 
 export type Credentials = Partial<Record<"ca" | "cert" | "key" | "password", string>>;
@@ -13,7 +13,7 @@ export class UnreadableCredentials extends Error {
 
 async function bytesOf(
   source: Source,
-  ctx: Reconciling | Finalizing,
+  ctx: TopicReconcileContext | TopicFinalizeContext,
   purpose: string,
   leftBehind: string,
 ): Promise<Buffer> {
@@ -23,7 +23,7 @@ async function bytesOf(
     });
   }
   const { secret: name, namespace, key } = source;
-  // A namespace that is being deleted may take the Secret first, and must not wait for it for ever.
+  // In `finalize`, use `ctx.need`: a terminating namespace may delete the Secret first, and must not wait for it.
   const secret = await ("leave" in ctx
     ? ctx.need(Secret, name, { namespace, leftBehind })
     : ctx.get(Secret, name, { namespace }));
@@ -47,7 +47,7 @@ function checkKeyPair({ name }: Cluster, { cert, key }: Credentials): void {
 /** Read in every run, so that a rotated password or certificate is used at once. */
 export async function credentialsOf(
   cluster: Cluster,
-  ctx: Reconciling | Finalizing,
+  ctx: TopicReconcileContext | TopicFinalizeContext,
   topic: string,
 ): Promise<Credentials> {
   const { tls, sasl } = cluster;

@@ -1,12 +1,11 @@
 /**
- * - `refused`: someone must act.
- * - `unavailable`: it should pass.
- * - `stale`: the broker that we read from was a moment behind the controller.
+ * `refused` needs a user to act, and `unavailable` is transient. `stale` means that the broker's metadata lagged behind
+ * the controller's.
  */
-type Nature = "refused" | "unavailable" | "stale";
+type Category = "refused" | "unavailable" | "stale";
 
 const STALE = ["TOPIC_ALREADY_EXISTS", "UNKNOWN_TOPIC_OR_PARTITION"];
-const PASSING = ["UNKNOWN_SERVER_ERROR", "BROKER_NOT_AVAILABLE", "REASSIGNMENT_IN_PROGRESS"];
+const TRANSIENT = ["UNKNOWN_SERVER_ERROR", "BROKER_NOT_AVAILABLE", "REASSIGNMENT_IN_PROGRESS"];
 /** A failed login, a mistake in the client's settings, or a certificate or key that TLS will not take. */
 const MISCONFIGURED = /^PLT_KFK_AUTHENTICATION$|^ERR_(SSL|TLS|OSSL)_|CERT|^UNABLE_TO_VERIFY/;
 const HUNG_UP = /^Connection closed|socket disconnected before secure TLS/;
@@ -25,10 +24,10 @@ function chainOf(error: unknown): ClientError[] {
   return [error, ...(error instanceof AggregateError ? error.errors : [error.cause]).flatMap(chainOf)];
 }
 
-/** A call to Kafka that failed. It keeps only words, since the client's own errors hold requests and responses. */
+/** A failed call to Kafka. It keeps only the message, since the client's errors hold whole requests and responses. */
 export class KafkaFailure extends Error {
   override name = "KafkaFailure";
-  readonly nature: Nature;
+  readonly category: Category;
   /** The protocol's name for the error, if a broker answered. */
   readonly code: string | undefined;
 
@@ -36,15 +35,17 @@ export class KafkaFailure extends Error {
   constructor(action: string, error: unknown) {
     const chain = chainOf(error);
     const answer = chain.find(({ apiId }) => apiId);
-    const fault = chain.findLast(({ code }) => MISCONFIGURED.test(String(code)));
+    const misconfiguration = chain.findLast(({ code }) => MISCONFIGURED.test(String(code)));
     const root = chain.at(-1);
-    const cause = answer ? answer.serverErrorMessage || answer.message : (chainOf(fault).at(-1) ?? root)?.message;
-    const words = (cause ?? String(error)).trim().replace(/\.$/, "");
-    super(`Cannot ${action}: ${words}.${HUNG_UP.test(words) ? WHY_HUNG_UP : ""}`);
+    const cause = answer
+      ? answer.serverErrorMessage || answer.message
+      : (chainOf(misconfiguration).at(-1) ?? root)?.message;
+    const text = (cause ?? String(error)).trim().replace(/\.$/, "");
+    super(`Cannot ${action}: ${text}.${HUNG_UP.test(text) ? WHY_HUNG_UP : ""}`);
     this.code = answer?.apiId;
-    if (STALE.includes(this.code ?? "")) this.nature = "stale";
-    else if (answer) this.nature = answer.canRetry || PASSING.includes(this.code ?? "") ? "unavailable" : "refused";
-    else this.nature = fault || root?.message === "Broker requires TLS." ? "refused" : "unavailable";
+    if (STALE.includes(this.code ?? "")) this.category = "stale";
+    else if (answer) this.category = answer.canRetry || TRANSIENT.includes(this.code ?? "") ? "unavailable" : "refused";
+    else this.category = misconfiguration || root?.message === "Broker requires TLS." ? "refused" : "unavailable";
   }
 }
 

@@ -4,14 +4,14 @@ import * as z from "zod";
 export const CLUSTER_LABEL = "strimzi.io/cluster";
 export const FINALIZER = "strimzi.io/topic-operator";
 export const MANAGED_ANNOTATION = "strimzi.io/managed";
-/** The id of a topic that the object may adopt although it is in doubt, or "new". */
+/** Overrides a refused adoption. Its value is the id of the topic to adopt, or "new" to create one. */
 export const ACCEPT_ANNOTATION = "levelset.dev/accept-topic-id";
 
 function isScalar(value: unknown): boolean {
   return ["string", "number", "bigint", "boolean"].includes(typeof value);
 }
 
-/** A broker answers a longer string by closing the connection, which other topics share. */
+/** A longer string makes the broker close the connection, which other topics share. */
 const MAX_STRING_BYTES = 32_767;
 
 function faultOf(key: string, value: unknown): string | undefined {

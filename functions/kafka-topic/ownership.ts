@@ -1,7 +1,7 @@
 import { conditionOf, type Decoded, type KubeObject, type Stored } from "levelset";
 import { CLUSTER_LABEL, type KafkaTopic, MANAGED_ANNOTATION } from "./kind.ts";
 import type { Cluster, Clusters } from "./settings.ts";
-import type { IsStrimzis } from "./strimzi.ts";
+import type { IsHandledByStrimzi } from "./strimzi.ts";
 
 type Topic = Stored<typeof KafkaTopic>;
 
@@ -36,7 +36,7 @@ export function clusterOf(topic: KubeObject, clusters: Clusters): Cluster | unde
   );
 }
 
-/** The API server's record of who wrote status, apart for Levelset and for everyone else. */
+/** The managed fields entries for status, split into Levelset's and other managers'. */
 function statusWrites({ metadata }: KubeObject) {
   const writes = (metadata.managedFields ?? []).filter(({ subresource }) => subresource === "status");
   const { ours = [], others = [] } = Object.groupBy(writes, ({ manager }) =>
@@ -46,36 +46,37 @@ function statusWrites({ metadata }: KubeObject) {
 }
 
 /** Whether the stored id was written by another operator. */
-export function isAnothersId(topic: KubeObject): boolean {
+export function isIdFromOtherOperator(topic: KubeObject): boolean {
   return statusWrites(topic).others.some(({ fieldsV1 }) => JSON.stringify(fieldsV1).includes('"f:topicId"'));
 }
 
 /**
- * The cluster for which we handle the object. Strimzi's names are unique only within a namespace, so an object that may
- * not use our cluster is told so only until another operator writes its status.
+ * The object's cluster, or undefined if the object is not ours. Strimzi's cluster names are unique only within a
+ * namespace, so an object in a namespace that we do not allow is ours to refuse only until another operator writes its
+ * status.
  */
 export function handledFor(topic: KubeObject, clusters: Clusters): Cluster | undefined {
   const cluster = clusterOf(topic, clusters);
   if (!cluster || admits(cluster, topic)) return cluster;
   const { ours, others } = statusWrites(topic);
-  const isAnothers = others.some(({ time = "" }) => ours.every((write) => (write.time ?? "") <= time));
-  return isAnothers ? undefined : cluster;
+  const belongsElsewhere = others.some(({ time = "" }) => ours.every((write) => (write.time ?? "") <= time));
+  return belongsElsewhere ? undefined : cluster;
 }
 
 export function isManaged({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[MANAGED_ANNOTATION] !== "false";
 }
 
-export function askedName({ metadata, spec }: { metadata: { name: string }; spec?: { topicName?: string } }): string {
+export function nameInSpec({ metadata, spec }: { metadata: { name: string }; spec?: { topicName?: string } }): string {
   return spec?.topicName ?? metadata.name;
 }
 
-/** An object stays with the topic that it created or adopted, whatever its spec says later. */
+/** The topic that the object created or adopted, even if its spec has changed since. Otherwise the name in its spec. */
 export function boundName(topic: Topic): string {
-  return topic.status?.topicName ?? askedName(topic);
+  return topic.status?.topicName ?? nameInSpec(topic);
 }
 
-/** Why this object may not have its topic, whoever else wants it. */
+/** Why this object may not use its topic, regardless of the claim. */
 export function refusalOf(topic: Topic, cluster: Cluster): Refusal | undefined {
   const { namespace = "" } = topic.metadata;
   const name = boundName(topic);
@@ -94,23 +95,29 @@ export function refusalOf(topic: Topic, cluster: Cluster): Refusal | undefined {
   return { reason: "NotSupported", message: `Topic ${name} ${relation} internal to Kafka. Choose another name.` };
 }
 
-/** What the claim is on. Leases are named after it, so it may never change. */
-export function thingOf(cluster: Cluster, name: string): string {
+/** The name of the claim on a topic. Lease names derive from it, so it must never change. */
+export function claimNameOf(cluster: Cluster, name: string): string {
   return `kafka-topic/${cluster.name}/${name}`;
 }
 
-/** An object whose topic is in another Kafka is no rival. `asker` is known to be past that doubt. */
-export function wantedTopic(clusters: Clusters, asker?: KubeObject, isStrimzis?: IsStrimzis) {
+/**
+ * The `wants` function for `ctx.claim`. It excludes rivals that belong to another Kafka or to Strimzi. `self` is
+ * exempt: the current run has just checked it, and its status may be out of date.
+ */
+export function wantedTopic(clusters: Clusters, self?: KubeObject, isHandledByStrimzi?: IsHandledByStrimzi) {
   return (topic: Decoded<typeof KafkaTopic>): string | undefined => {
     const cluster = clusterOf(topic, clusters);
-    const isAnothers = conditionOf(topic, "Ready")?.reason === ID_MISMATCH || isStrimzis?.(topic);
-    const isAstray = topic.metadata.uid !== asker?.metadata.uid && isAnothers;
-    if (!cluster || !isManaged(topic) || isAstray || refusalOf(topic, cluster)) return undefined;
-    return thingOf(cluster, boundName(topic));
+    const belongsElsewhere = conditionOf(topic, "Ready")?.reason === ID_MISMATCH || isHandledByStrimzi?.(topic);
+    const isExcludedRival = topic.metadata.uid !== self?.metadata.uid && belongsElsewhere;
+    if (!cluster || !isManaged(topic) || isExcludedRival || refusalOf(topic, cluster)) return undefined;
+    return claimNameOf(cluster, boundName(topic));
   };
 }
 
-/** Strimzi's paused owner has neither Ready nor an id. It differs from a duplicate only in not being refused. */
+/**
+ * Whether Strimzi made this object the owner. A paused owner has no Ready and no id, so look for a topic name without a
+ * conflict.
+ */
 export function isIncumbent(topic: Topic): boolean {
   return topic.status?.topicName !== undefined && conditionOf(topic, "Ready")?.reason !== CONFLICT;
 }

@@ -67,14 +67,14 @@ function configChanges(spec: Spec, live: LiveTopic): ConfigChange[] {
   });
 }
 
-function impossibilities({ partitions, replicas }: Spec, live: LiveTopic): string[] {
+function unsupportedChanges({ partitions, replicas }: Spec, live: LiveTopic): string[] {
   const found = [];
   if (partitions !== undefined && partitions < live.replicas.length) {
     found.push(
       `Decreasing partitions not supported: the topic has ${live.replicas.length}, and spec.partitions is ${partitions}.`,
     );
   }
-  // Uneven counts mean that someone is part of the way through a change.
+  // Partitions with different replica counts mean that a manual change is in progress.
   const [factor, ...others] = new Set(live.replicas);
   if (replicas !== undefined && others.length === 0 && factor !== replicas) {
     const indexes = [...live.replicas.keys()];
@@ -94,7 +94,7 @@ export function planFor(spec: Spec, live: LiveTopic, alterable?: readonly string
     config: changes.filter(mayAlter),
     partitions: (spec.partitions ?? 0) > live.replicas.length ? spec.partitions : undefined,
     unalterable: changes.filter((change) => change.to !== undefined && !mayAlter(change)).map(({ key }) => key),
-    impossible: impossibilities(spec, live),
+    impossible: unsupportedChanges(spec, live),
   };
 }
 

@@ -2,18 +2,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { TopicAdmin } from "./admin.ts";
 import type { Connections, Security } from "./connections.ts";
-import type { Finalizing, Reconciling } from "./context.ts";
+import type { TopicFinalizeContext, TopicReconcileContext } from "./context.ts";
 import { type Credentials, credentialsOf, UnreadableCredentials } from "./credentials.ts";
 import { KafkaFailure } from "./failure.ts";
 import type { Refusal } from "./ownership.ts";
 import type { Cluster } from "./settings.ts";
 
 /** Within the default deadline, so that status can name Kafka as the cause. */
-const PATIENCE_SECONDS = 20;
+const TIMEOUT_SECONDS = 20;
 const RETRY_SECONDS = 15;
 const PAUSES_MS = [100, 400, 1000];
 
-/** Settings live as long as the process, and so do these. */
+/** Open connections by cluster, kept for the life of the process. */
 const open = new WeakMap<Cluster, { credentials: Credentials; connections: Promise<Connections> }>();
 
 async function saslOf({ sasl }: Cluster, password: string | undefined): Promise<Security["sasl"]> {
@@ -36,17 +36,17 @@ function connectionsTo(cluster: Cluster, credentials: Credentials): Promise<Conn
   return connections;
 }
 
-/** A kept connection may have died unseen, and a broker may not show a change that was just made. */
-function isWorthRepeating(error: unknown): boolean {
-  return error instanceof KafkaFailure && (error.nature !== "refused" || error.code === "INVALID_PARTITIONS");
+/** An idle connection may have been dropped, and a broker's metadata may lag behind a recent change. */
+function isRetryable(error: unknown): boolean {
+  return error instanceof KafkaFailure && (error.category !== "refused" || error.code === "INVALID_PARTITIONS");
 }
 
-async function repeating<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+async function withRetries<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
   for (const pause of PAUSES_MS) {
     try {
       return await work();
     } catch (error) {
-      if (!isWorthRepeating(error) || signal.aborted) throw error;
+      if (!isRetryable(error) || signal.aborted) throw error;
       await sleep(pause);
     }
   }
@@ -54,26 +54,26 @@ async function repeating<T>(signal: AbortSignal, work: () => Promise<T>): Promis
 }
 
 /**
- * Runs `work` on a topic, perhaps more than once. If Kafka is unavailable, the run ends as Unknown with a timer.
- * Resolves to what Kafka, or `work`, refused.
+ * Runs `work` on a topic, with retries. If Kafka stays unavailable, the run ends with Ready Unknown and is requeued.
+ * Resolves to a refusal from Kafka or from `work`, if any.
  */
 export async function withTopic(
-  ctx: Reconciling | Finalizing,
+  ctx: TopicReconcileContext | TopicFinalizeContext,
   cluster: Cluster,
   name: string,
   work: (admin: TopicAdmin) => Promise<Refusal | undefined>,
 ): Promise<Refusal | undefined> {
-  const late = new AbortController();
-  const timer = setTimeout(() => late.abort(new Error("Kafka did not answer in time")), PATIENCE_SECONDS * 1000);
-  const signal = AbortSignal.any([ctx.signal, late.signal]);
+  const timeout = new AbortController();
+  const timer = setTimeout(() => timeout.abort(new Error("Kafka did not answer in time")), TIMEOUT_SECONDS * 1000);
+  const signal = AbortSignal.any([ctx.signal, timeout.signal]);
   try {
     const connections = await connectionsTo(cluster, await credentialsOf(cluster, ctx, name));
     const { TopicAdmin } = await import("./admin.ts");
-    return await repeating(signal, () => work(new TopicAdmin(connections, cluster.name, name, signal)));
+    return await withRetries(signal, () => work(new TopicAdmin(connections, cluster.name, name, signal)));
   } catch (error) {
     if (error instanceof UnreadableCredentials) return { reason: "CredentialsUnreadable", message: error.message };
     if (!(error instanceof KafkaFailure)) throw error;
-    if (error.nature === "refused") return { reason: "KafkaError", message: error.message };
+    if (error.category === "refused") return { reason: "KafkaError", message: error.message };
     return ctx.wait("KafkaError", RETRY_SECONDS, `${error.message} It is tried again until Kafka answers.`);
   } finally {
     clearTimeout(timer);

@@ -66,12 +66,12 @@ const clusters = z.record(z.string(), cluster).transform((given, ctx): Clusters 
     for (const text of new Set([name, label])) {
       if (!/^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i.test(text)) ctx.addIssue(`"${text}" cannot be the value of a label`);
     }
-    const twin = named.find(
+    const overlapping = named.find(
       (other) => other.label === label && other.namespaces.some((each) => namespaces.includes(each)),
     );
-    if (twin && twin.name !== name) {
+    if (overlapping && overlapping.name !== name) {
       ctx.addIssue(
-        `${twin.name} and ${name} share the label ${label} and a namespace. List that namespace in one of them`,
+        `${overlapping.name} and ${name} share the label ${label} and a namespace. List that namespace in one of them`,
       );
     }
     const first = named.find((other) => other.bootstrapServers.some((each) => bootstrapServers.includes(each)));

@@ -7,16 +7,16 @@ export const Kafka = foreignKind<
   "Kafka"
 >("kafka.strimzi.io/v1", "Kafka", { optional: true });
 
-export type IsStrimzis = (topic: KubeObject) => boolean;
+export type IsHandledByStrimzi = (topic: KubeObject) => boolean;
 
 /**
- * Tells the objects that one of Strimzi's topic operators handles. Its Kafka may only share our cluster's name, so "*"
- * does not cover them. A namespace that the settings name is ours in any case.
+ * Returns a test for objects that a Strimzi topic operator handles. Its Kafka may be a different cluster with the same
+ * name, so "*" excludes them. A namespace that the settings list by name is always ours.
  */
-export async function strimzisTopics(
+export async function handledByStrimzi(
   ctx: Pick<ReadContext<Uses<Kind, typeof Kafka>>, "list">,
   { label, namespaces }: Cluster,
-): Promise<IsStrimzis> {
+): Promise<IsHandledByStrimzi> {
   const kafkas = namespaces.includes("*") ? await ctx.list(Kafka, { allNamespaces: true }) : [];
   const watched = kafkas.flatMap(({ metadata, spec }) => {
     const operator = metadata.name === label && spec?.entityOperator?.topicOperator;

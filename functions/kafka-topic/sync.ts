@@ -1,7 +1,7 @@
 import { type Decoded, met } from "levelset";
 import type { TopicAdmin } from "./admin.ts";
 import { refusalToAdopt } from "./adoption.ts";
-import type { Reconciling } from "./context.ts";
+import type { TopicReconcileContext } from "./context.ts";
 import type { KafkaTopic } from "./kind.ts";
 import { boundName, type Refusal } from "./ownership.ts";
 import { configOf, describeChanges, type LiveTopic, type Plan, planFor, THROTTLES } from "./plan.ts";
@@ -9,7 +9,7 @@ import type { Cluster } from "./settings.ts";
 
 type Topic = Decoded<typeof KafkaTopic>;
 
-function bind(topic: Topic, topicId: string, admin: TopicAdmin, ctx: Reconciling): void {
+function bind(topic: Topic, topicId: string, admin: TopicAdmin, ctx: TopicReconcileContext): void {
   const before = topic.status?.topicId;
   if (before && before !== topicId) {
     ctx.event("Warning", "TopicReplaced", `This object had topic id ${before}, and ${admin.title} has id ${topicId}.`);
@@ -17,14 +17,14 @@ function bind(topic: Topic, topicId: string, admin: TopicAdmin, ctx: Reconciling
   ctx.setStatus({ topicName: boundName(topic), topicId });
 }
 
-async function carryOut(plan: Plan, live: LiveTopic, admin: TopicAdmin, ctx: Reconciling): Promise<void> {
+async function applyPlan(plan: Plan, live: LiveTopic, admin: TopicAdmin, ctx: TopicReconcileContext): Promise<void> {
   const { config, partitions } = plan;
   if (config.length > 0) {
     const changes = `${describeChanges(config)} on ${admin.title}`;
     await ctx.effect(`change ${changes}`, () => admin.alter(config));
     ctx.event("Normal", "ConfigChanged", `Changed ${changes}.`);
   }
-  // Last, because it cannot be undone if the rest of the edit is refused.
+  // Add partitions last: that cannot be undone if Kafka refuses the config.
   if (partitions !== undefined) {
     await ctx.effect(`grow ${admin.title} to ${partitions} partitions`, () =>
       admin.grow(live.replicas.length, partitions),
@@ -41,7 +41,7 @@ export async function sync(
   topic: Topic,
   cluster: Cluster,
   admin: TopicAdmin,
-  ctx: Reconciling,
+  ctx: TopicReconcileContext,
 ): Promise<Refusal | undefined> {
   const { spec } = topic;
   const live = await admin.describe(
@@ -57,13 +57,14 @@ export async function sync(
 
   const plan = planFor(spec, live, cluster.alterableConfig);
   const refusal = plan.impossible.length > 0 && { reason: "NotSupported", message: plan.impossible.join(" ") };
-  // A spec that does not fit may have named this topic by mistake. Until it is adopted, it is neither changed nor deleted.
+  // A spec that does not match may name this topic by mistake. Do not adopt it, so that it is neither changed nor
+  // deleted.
   if (refusal && live.id !== topic.status?.topicId) {
     return { ...refusal, message: `${refusal.message} The existing ${admin.title} is not adopted.` };
   }
-  const harm = live.id !== topic.status?.topicId && (await refusalToAdopt(topic, cluster, live, admin, ctx));
-  if (harm) return harm;
-  await carryOut(refusal ? { ...plan, partitions: undefined } : plan, live, admin, ctx);
+  const adoptionRefusal = live.id !== topic.status?.topicId && (await refusalToAdopt(topic, cluster, live, admin, ctx));
+  if (adoptionRefusal) return adoptionRefusal;
+  await applyPlan(refusal ? { ...plan, partitions: undefined } : plan, live, admin, ctx);
   bind(topic, live.id, admin, ctx);
   return refusal || undefined;
 }

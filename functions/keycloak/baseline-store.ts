@@ -5,8 +5,8 @@ import { Keycloak, type Server } from "./kinds.ts";
 import { type LiveSet, serverOf } from "./live-set.ts";
 import { baselineName, hasOperatorLabels, instanceLabels, isOwnedBy, networkPolicyName } from "./names.ts";
 
-// The database outlives the StatefulSet, and the wrong release would migrate it for good. A copy on the Keycloak
-// travels with an export, in whatever order that is restored. A copy on a retained ConfigMap outlives the Keycloak.
+// The database outlives the StatefulSet, and the wrong release would migrate it irreversibly. So the baseline has two
+// copies: one on the Keycloak, which an export includes, and one on a retained ConfigMap, which outlives the Keycloak.
 
 type Context = Pick<
   ReconcileContext<Uses<typeof Keycloak, typeof NetworkPolicy, typeof ConfigMap, typeof Keycloak>>,
@@ -29,7 +29,7 @@ export async function readCopy(keycloak: Server, ctx: Context): Promise<Baseline
 }
 
 export async function writeCopies(keycloak: Server, baseline: Baseline, ctx: Context): Promise<void> {
-  // A proxy's URL may hold a password, which stays where it was.
+  // A proxy URL may contain a password, so it is not copied.
   const env = Object.fromEntries(Object.entries(baseline.env).filter(([, value]) => !value.includes("@")));
   const annotations = annotationOf({ ...baseline, env });
   const metadata = { name: baselineName(keycloak), labels: instanceLabels(keycloak), annotations };

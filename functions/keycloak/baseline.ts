@@ -14,14 +14,17 @@ const baselineSchema = z.object({
   instances: z.int32().min(0),
   /** The port that answers probes. Releases before 25 have no management port. */
   health: z.enum(["management", "main", "unknown"]),
-  /** Variables of the lowest rank. */
+  /** Default variables, which the spec overrides. */
   env: z.record(z.string(), z.string()),
-  /** False for an adopted server that ran without these, and that they might starve or cut off. */
+  /** False for an adopted server that ran without them: a new memory limit or NetworkPolicy could break it. */
   defaultMemory: z.boolean(),
   defaultNetworkPolicy: z.boolean(),
 });
 
-/** What a server runs with where its spec is silent. It is stored, so that a new default changes no running server. */
+/**
+ * The values that a server uses for unset spec fields. They are stored, so that a new default changes no running
+ * server.
+ */
 export type Baseline = z.output<typeof baselineSchema>;
 
 /** Users can edit annotations, so one that does not fit counts as absent. */
@@ -40,8 +43,8 @@ export function releaseIn({ metadata }: KubeObject, image: string): string | und
   return /^\d+(\.\d+){0,2}$/.exec(metadata.annotations?.[RELEASE] ?? "")?.[0] ?? releaseOf(image);
 }
 
-/** What upstream's operator of that release gives its servers. */
-function traitsOf(release: string | undefined): Pick<Baseline, "health" | "env"> {
+/** The defaults that upstream's operator uses for that release. */
+function releaseDefaultsOf(release: string | undefined): Pick<Baseline, "health" | "env"> {
   return {
     health: isBefore(release, "25") ? "main" : "management",
     env: {
@@ -51,7 +54,7 @@ function traitsOf(release: string | undefined): Pick<Baseline, "health" | "env">
   };
 }
 
-/** Upstream's operator sets these by itself, so the spec does not bring them back. */
+/** Variables that upstream's operator adds by itself. They are not in the spec, so the baseline must keep them. */
 function isOperatorDefault(name: string, value: string): boolean {
   if (name === "KC_CACHE_STACK") return value === "kubernetes";
   if (name === "KC_PROXY") return value === "passthrough";
@@ -59,15 +62,17 @@ function isOperatorDefault(name: string, value: string): boolean {
   return ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].includes(name);
 }
 
-/** What a StatefulSet that holds no baseline shows of one. `given` are the variables that the spec sets. */
+/** Derives a baseline from a StatefulSet that has none. `given` names the variables that the spec sets. */
 function adopted(keycloak: Server, live: LiveSet, given: Set<string>, hasNetworkPolicy: boolean): Baseline {
   const { image = "", args = [], env = [], ports = [], resources } = serverOf(live) ?? {};
   const asked = keycloak.spec.image;
-  const traits = traitsOf(releaseIn(keycloak, image));
-  const isUpstreams = live.metadata.annotations?.[TEMPLATE] === undefined;
+  const releaseDefaults = releaseDefaultsOf(releaseIn(keycloak, image));
+  const isFromUpstream = live.metadata.annotations?.[TEMPLATE] === undefined;
   const { readyReplicas, currentRevision, updateRevision } = live.status ?? {};
   // Levelset 0.1 probed the management port of every release, so there only ready pods show that it exists.
-  const portsTell = isUpstreams ? ports.length > 0 : Boolean(readyReplicas) && currentRevision === updateRevision;
+  const arePortsReliable = isFromUpstream
+    ? ports.length > 0
+    : Boolean(readyReplicas) && currentRevision === updateRevision;
   const shown = ports.some(({ name }) => name === "management") ? "management" : "main";
   const kept = env.flatMap(({ name, value }) =>
     value !== undefined && !given.has(name) && isOperatorDefault(name, value) ? [[name, value] as const] : [],
@@ -77,11 +82,11 @@ function adopted(keycloak: Server, live: LiveSet, given: Set<string>, hasNetwork
     image: asked && isSameBuild(asked, image) ? asked : image,
     optimized: args.includes("--optimized"),
     instances: 1,
-    health: portsTell ? shown : traits.health,
+    health: arePortsReliable ? shown : releaseDefaults.health,
     // The release decides what an option falls back to once the spec stops setting it.
-    env: Object.fromEntries([...Object.entries(traits.env).filter(([name]) => given.has(name)), ...kept]),
+    env: Object.fromEntries([...Object.entries(releaseDefaults.env).filter(([name]) => given.has(name)), ...kept]),
     defaultMemory: resources?.limits?.memory !== undefined,
-    defaultNetworkPolicy: !isUpstreams || hasNetworkPolicy || keycloak.spec.networkPolicy !== undefined,
+    defaultNetworkPolicy: !isFromUpstream || hasNetworkPolicy || keycloak.spec.networkPolicy !== undefined,
   };
 }
 
@@ -103,27 +108,27 @@ export function nextBaseline(keycloak: Server, defaultImage: string, previous?: 
   const { spec, metadata } = keycloak;
   const image = spec.image || previous?.image || defaultImage;
   const release = releaseIn(keycloak, image);
-  const traits = traitsOf(release);
+  const releaseDefaults = releaseDefaultsOf(release);
   const next: Baseline = {
     v: 1,
     defaultMemory: true,
     defaultNetworkPolicy: true,
-    ...traits,
+    ...releaseDefaults,
     ...previous,
     image,
     optimized: spec.startOptimized ?? (Boolean(spec.image) || (image !== defaultImage && Boolean(previous?.optimized))),
     instances: spec.instances ?? previous?.instances ?? 1,
   };
-  if (release && metadata.annotations?.[RELEASE]) next.health = traits.health;
+  if (release && metadata.annotations?.[RELEASE]) next.health = releaseDefaults.health;
   if (!previous || previous.image === image) return next;
   if (!release) return { ...next, health: previous.health === "management" ? "management" : "unknown" };
   const { KC_CACHE_STACK, KC_PROXY: _, ...env } = previous.env;
-  // With Explicit a new image may roll, and its pods must find the old ones.
-  const stack = spec.update?.strategy === "Explicit" ? KC_CACHE_STACK : traits.env.KC_CACHE_STACK;
-  const { KC_PROXY } = traits.env;
+  // With Explicit, a new image may get a rolling update, so its pods need the same cache stack as the old ones.
+  const stack = spec.update?.strategy === "Explicit" ? KC_CACHE_STACK : releaseDefaults.env.KC_CACHE_STACK;
+  const { KC_PROXY } = releaseDefaults.env;
   return {
     ...next,
-    health: traits.health,
+    health: releaseDefaults.health,
     env: { ...env, ...(stack && { KC_CACHE_STACK: stack }), ...(KC_PROXY && { KC_PROXY }) },
   };
 }

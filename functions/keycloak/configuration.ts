@@ -15,15 +15,15 @@ export interface Endpoint extends Listener {
   root: string;
 }
 
-/** How the server is set up, whichever of the fields, options, variables, arguments and files said so. */
+/** The server's effective configuration, from the spec's fields, options, variables, arguments and files. */
 export interface Configuration {
   baseline: Baseline;
   env: Variable[];
-  outranked: string[];
+  overridden: string[];
   options: Options;
-  /** An option's value, to decide by. It may come from a Secret, so it is never written anywhere. */
+  /** An option's value. It may come from a Secret, so use it only for decisions and never write it anywhere. */
   option(name: string): string | undefined;
-  /** The ports that only a Secret knows. No child can be made for these. */
+  /** Port options whose value comes from a Secret. A Service or probe would reveal the value. */
   secretPorts: string[];
   hasTls: boolean;
   /** Every port, open or not. */
@@ -32,7 +32,7 @@ export interface Configuration {
   open: Listener[];
   /** Where an Ingress sends requests. */
   main: Listener;
-  /** Where the server answers, or why Kubernetes cannot ask there. */
+  /** The health and metrics endpoints, or a string that says why one cannot be used. */
   health: Endpoint | string;
   metrics: Endpoint | string;
 }
@@ -41,7 +41,7 @@ const DEFAULT_PORTS = { "http-port": 8080, "https-port": 8443, "http-management-
 
 /** Without `inputs`, the options that Secrets and ConfigMaps hold are unknown. */
 export function configurationOf(keycloak: Server, baseline: Baseline, inputs: Resolved[] = []): Configuration {
-  const { env, outranked } = environmentOf(keycloak, baseline);
+  const { env, overridden } = environmentOf(keycloak, baseline);
   const { containers: [given = {}] = [], volumes } = keycloak.spec.unsupported?.podTemplate?.spec ?? {};
   const options = optionsOf({ ...given, env }, volumes, inputs);
   const option = (name: string) => options(name)?.value;
@@ -57,7 +57,7 @@ export function configurationOf(keycloak: Server, baseline: Baseline, inputs: Re
     Boolean(option(`${prefix}-certificate-file`) ?? option(`${prefix}-key-store-file`));
   const hasTls = hasCertificate("https");
   const listeners = hasTls ? [...(isOn("http-enabled") ? [http] : []), https] : [http];
-  // As with upstream's operator, only tlsSecret draws the Ingress away from an open HTTP port.
+  // As upstream: when HTTP is enabled, the Ingress uses HTTPS only if `tlsSecret` is set.
   const main = hasTls && (keycloak.spec.http?.tlsSecret || !isOn("http-enabled")) ? https : http;
 
   const endpoint = (listener: Listener, isTls: boolean, own: string[]): Endpoint | string => {
@@ -79,8 +79,8 @@ export function configurationOf(keycloak: Server, baseline: Baseline, inputs: Re
   return {
     baseline,
     env,
-    outranked: [
-      ...outranked,
+    overridden: [
+      ...overridden,
       ...env.flatMap(({ name }) => (imported.has(name) ? `spec.unsupported.podTemplate: ${name} of envFrom` : [])),
     ],
     options,

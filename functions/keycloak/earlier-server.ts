@@ -27,15 +27,15 @@ function isRestored({ metadata: { uid, labels = {}, annotations = {} } }: KubeOb
 }
 
 /**
- * For a Keycloak with no baseline: whether a server may have run on its database. A new one gets its baseline before
- * any child or `status.selector`, so those are an earlier operator's, or a run's that found another sign.
+ * For a Keycloak with no baseline: whether a server may already have used its database. A new Keycloak gets its
+ * baseline before any child or `status.selector`, so either of those without a baseline means an earlier server.
  */
 export async function mayHaveRun(keycloak: Server, ctx: Context): Promise<boolean> {
   const { metadata, status } = keycloak;
-  const hasOthersStatus = metadata.managedFields?.some(
+  const hasStatusFromOtherOperator = metadata.managedFields?.some(
     ({ manager, subresource }) => subresource === "status" && !/^levelset[-.]/.test(manager ?? ""),
   );
-  if (status?.selector || hasOthersStatus || isRestored(keycloak)) return true;
+  if (status?.selector || hasStatusFromOtherOperator || isRestored(keycloak)) return true;
   const children = await Promise.all([
     ctx.get(Secret, initialAdminName(keycloak)),
     ctx.get(Secret, digestKeyName(keycloak)),

@@ -108,33 +108,33 @@ function defaultOptions({ metadata, spec }: Server): Options {
   };
 }
 
-/** The variables that the spec sets, and the paths of the entries that lost to another of their name. */
-export function givenIn(keycloak: Server): { chosen: Map<string, Variable>; outranked: string[] } {
+/** The variables that the spec sets, and the paths of entries that another entry of the same name overrides. */
+export function givenIn(keycloak: Server): { chosen: Map<string, Variable>; overridden: string[] } {
   const { additionalOptions = [], env = [], unsupported } = keycloak.spec;
   const chosen = new Map<string, Variable>();
-  const outranked: string[] = [];
-  const offer = (each: Variable, path?: string) => {
+  const overridden: string[] = [];
+  const setIfAbsent = (each: Variable, path?: string) => {
     if (!chosen.has(each.name)) chosen.set(each.name, each);
-    else if (path) outranked.push(`${path} (${each.name})`);
+    else if (path) overridden.push(`${path} (${each.name})`);
   };
-  for (const each of unsupported?.podTemplate?.spec?.containers?.[0]?.env ?? []) offer(each);
+  for (const each of unsupported?.podTemplate?.spec?.containers?.[0]?.env ?? []) setIfAbsent(each);
   // It comes early, because a value can refer only to the variables before it.
-  offer(fromField("POD_IP", "status.podIP"));
-  for (const each of variablesOf(fieldOptions(keycloak))) offer(each);
+  setIfAbsent(fromField("POD_IP", "status.podIP"));
+  for (const each of variablesOf(fieldOptions(keycloak))) setIfAbsent(each);
   for (const [index, { name, value, secret }] of additionalOptions.entries()) {
-    offer(variable(variableName(name), secret ?? value), `spec.additionalOptions[${index}]`);
+    setIfAbsent(variable(variableName(name), secret ?? value), `spec.additionalOptions[${index}]`);
     // A variable's name loses case and punctuation, which an option such as log-level-org.hibernate needs.
-    offer({ name: variableName(name).replace("KC_", "KCKEY_"), value: name });
+    setIfAbsent({ name: variableName(name).replace("KC_", "KCKEY_"), value: name });
   }
   for (const [index, { name, value, secret }] of env.entries()) {
-    offer(variable(name, secret ?? value), `spec.env[${index}]`);
+    setIfAbsent(variable(name, secret ?? value), `spec.env[${index}]`);
   }
-  return { chosen, outranked };
+  return { chosen, overridden };
 }
 
-/** The server's variables: those of the spec, and the defaults that it leaves open. */
-export function environmentOf(keycloak: Server, baseline: Baseline): { env: Variable[]; outranked: string[] } {
-  const { chosen, outranked } = givenIn(keycloak);
+/** The server's variables: those from the spec, then defaults for the rest. */
+export function environmentOf(keycloak: Server, baseline: Baseline): { env: Variable[]; overridden: string[] } {
+  const { chosen, overridden } = givenIn(keycloak);
   const name = adminSecretName(keycloak);
   const defaults = [
     // proxy-headers is the successor of proxy.
@@ -151,5 +151,5 @@ export function environmentOf(keycloak: Server, baseline: Baseline): { env: Vari
       : []),
   ];
   for (const each of defaults) if (!chosen.has(each.name)) chosen.set(each.name, each);
-  return { env: [...chosen.values()], outranked };
+  return { env: [...chosen.values()], overridden };
 }

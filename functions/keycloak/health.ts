@@ -8,11 +8,11 @@ const PULL_FAILURES = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", 
 const START_FAILURES = ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"];
 
 /** A container's own messages are left out: they may hold secrets, and they change with every attempt. */
-function containerFault({ name, image, state, lastState, started, restartCount }: Wire<V1ContainerStatus>) {
+function containerFailure({ name, image, state, lastState, started, restartCount }: Wire<V1ContainerStatus>) {
   const reason = state?.waiting?.reason ?? "";
   if (PULL_FAILURES.includes(reason)) return `container ${name} cannot pull its image ${image}`;
   if (START_FAILURES.includes(reason)) return `container ${name} cannot start (${reason})`;
-  // Between two back-offs it runs for a moment, and is no healthier for that.
+  // A crash-looping container runs briefly between back-offs, so check the restart count too.
   const isLooping =
     reason === "CrashLoopBackOff" || (restartCount >= 3 && !started && state?.terminated?.exitCode !== 0);
   const cause = lastState?.terminated?.reason === "OOMKilled" ? "it runs out of memory" : "see its log";
@@ -20,10 +20,10 @@ function containerFault({ name, image, state, lastState, started, restartCount }
 }
 
 /** Why a pod will not come up unless someone acts. */
-export function faultOf({ metadata, status }: LivePod): string | undefined {
+export function podFailureOf({ metadata, status }: LivePod): string | undefined {
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
-  const fault = containers.flatMap((container) => (!container.ready && containerFault(container)) || [])[0];
-  return fault && !metadata.deletionTimestamp ? `In pod ${metadata.name}, ${fault}.` : undefined;
+  const failure = containers.flatMap((container) => (!container.ready && containerFailure(container)) || [])[0];
+  return failure && !metadata.deletionTimestamp ? `In pod ${metadata.name}, ${failure}.` : undefined;
 }
 
 function unscheduled(pod: LivePod): string | undefined {
@@ -31,15 +31,15 @@ function unscheduled(pod: LivePod): string | undefined {
   return reason === "Unschedulable" ? `Pod ${pod.metadata.name} cannot be scheduled: ${message}` : undefined;
 }
 
-/** A StatefulSet replaces no pod while one is unready, not even that one. */
+/** A StatefulSet's rollout stops while any pod is unready, and does not replace the unready pod either. */
 function blockedBy(pods: LivePod[]): Verdict | undefined {
-  const broken = pods.filter((pod) => faultOf(pod) ?? unscheduled(pod));
+  const broken = pods.filter((pod) => podFailureOf(pod) ?? unscheduled(pod));
   const [first] = broken;
   if (!first) return undefined;
   const names = broken.map(({ metadata }) => metadata.name).join(" ");
   return unmet(
     "PodBlocksRollout",
-    `A broken pod of an earlier spec holds up the update. Delete it: kubectl delete pod ${names} -n ${first.metadata.namespace}. ${faultOf(first) ?? unscheduled(first)}`,
+    `A broken pod of an earlier spec holds up the update. Delete it: kubectl delete pod ${names} -n ${first.metadata.namespace}. ${podFailureOf(first) ?? unscheduled(first)}`,
   );
 }
 
@@ -47,11 +47,11 @@ export function isSettled(live: LiveSet): boolean {
   return !isMigrating(live) && rolledOut(live).status === "True";
 }
 
-/** What keeps a StatefulSet that has not settled from doing so. */
-export function troubleOf(live: LiveSet, pods: LivePod[]): Verdict {
+/** Why a StatefulSet has not finished its rollout. */
+export function rolloutVerdictOf(live: LiveSet, pods: LivePod[]): Verdict {
   const unready = pods.filter((pod) => !pod.metadata.deletionTimestamp && conditionOf(pod, "Ready")?.status !== "True");
   if (isMigrating(live)) {
-    // Scaling down gets past one unready pod, but not past two.
+    // A StatefulSet can scale down with one unready pod, but not with two.
     const blocked = unready.length > 1 ? blockedBy(unready) : undefined;
     return blocked ?? pending("Recreating", "Scaling down for an update: all pods stop before a new one starts.");
   }
@@ -63,7 +63,7 @@ export function troubleOf(live: LiveSet, pods: LivePod[]): Verdict {
     const revision = metadata.labels?.["controller-revision-hash"];
     return revision && updateRevision && revision !== updateRevision;
   });
-  const faults = unready.flatMap((pod) => faultOf(pod) ?? []).slice(0, 5);
+  const failures = unready.flatMap((pod) => podFailureOf(pod) ?? []).slice(0, 5);
   const notes = [
     `Waiting for more replicas: ${readyReplicas} of ${live.spec?.replicas} are ready, and ${live.status?.updatedReplicas ?? 0} up to date.`,
     ...unready.flatMap((pod) => unscheduled(pod) ?? []).slice(0, 1),
@@ -73,7 +73,7 @@ export function troubleOf(live: LiveSet, pods: LivePod[]): Verdict {
   ];
   return (
     blockedBy(outdated) ??
-    (faults.length > 0 ? unmet("PodFailing", faults.join(" ")) : pending("RollingOut", notes.join(" ")))
+    (failures.length > 0 ? unmet("PodFailing", failures.join(" ")) : pending("RollingOut", notes.join(" ")))
   );
 }
 

@@ -18,7 +18,7 @@ export function realmSecretOf(realmImport: RealmImport): Desired<typeof Secret> 
   };
 }
 
-/** The server's pod, set to import and end. */
+/** The server's pod spec, changed to run the import and exit. */
 export function importPodOf(realmImport: RealmImport, keycloak: Server, live: LiveSet): Wire<V1PodSpec> {
   const { containers = [], initContainers = [], volumes = [], ...pod } = live.spec?.template.spec ?? {};
   const [server = { name: "keycloak" }, ...sidecars] = containers;
@@ -87,7 +87,9 @@ export function importJobOf(realmImport: RealmImport, live: LiveSet, pod: Wire<V
   };
 }
 
-/** False where each pod is sure to keep its own data. An image, a file or `envFrom` may name a database unseen. */
+/**
+ * False only if each pod certainly has its own database. An image, a file or `envFrom` may set one that we cannot see.
+ */
 export function mayShareDatabase({ env = [], envFrom, args = [], volumeMounts = [] }: Partial<Wire<V1Container>> = {}) {
   const vendor = env.find(({ name }) => name === "KC_DB");
   if (vendor) return !vendor.value?.startsWith("dev-");
@@ -97,7 +99,9 @@ export function mayShareDatabase({ env = [], envFrom, args = [], volumeMounts = 
   return envFrom !== undefined || hasFile || args.some((arg) => arg.includes("--optimized"));
 }
 
-/** When the last import into this Keycloak's database ended. Upstream's Jobs are older than any pod of ours. */
+/**
+ * When the last import into this Keycloak's database ended. Upstream's Jobs are skipped: they predate all of our pods.
+ */
 export function lastImportAmong(jobs: Stored<typeof Job>[], keycloak: Server): string | undefined {
   const INSTANCE = "app.kubernetes.io/instance";
   return jobs

@@ -23,7 +23,7 @@ import { nextBaseline } from "./baseline.ts";
 import { readCopy, runningBaseline, writeCopies } from "./baseline-store.ts";
 import { type Configuration, configurationOf } from "./configuration.ts";
 import { mayHaveRun } from "./earlier-server.ts";
-import { isSettled, recreateUsedOf, rollingUpdateOf, troubleOf } from "./health.ts";
+import { isSettled, recreateUsedOf, rollingUpdateOf, rolloutVerdictOf } from "./health.ts";
 import { DEFAULT_IMAGE } from "./image.ts";
 import { Keycloak, type Server, ServiceMonitor } from "./kinds.ts";
 import type { LiveSet } from "./live-set.ts";
@@ -39,7 +39,7 @@ import {
 import { discoveryServiceOf, ingressOf, networkPolicyOf, serviceMonitorOf, serviceOf, withOldPods } from "./network.ts";
 import { podTemplateOf } from "./pod.ts";
 import { applyServers } from "./rollout.ts";
-import { initialAdminOf, needsOf } from "./secrets.ts";
+import { initialAdminOf, requiredReferencesOf } from "./secrets.ts";
 import { podLabelsOf } from "./stateful-set.ts";
 import { echoInHasErrors, reportWarnings, unsupportedOf, warningsOf } from "./warnings.ts";
 
@@ -69,7 +69,7 @@ export const keycloakController = controller(Keycloak, {
     const baseline = nextBaseline(keycloak, ctx.settings.KEYCLOAK_IMAGE, previous);
     const needsDefault = !previous && !keycloak.spec.image;
     const isImageUnknown = needsDefault && (await mayHaveRun(keycloak, ctx));
-    // First, or later runs would take this run's children and status for those of an earlier server.
+    // Store the baseline first, or later runs would mistake this run's children and status for an earlier server's.
     if (needsDefault && !isImageUnknown) await writeCopies(keycloak, baseline, ctx);
     reportPods(keycloak, before, ctx);
     await ensureInitialAdmin(keycloak, !isImageUnknown, ctx);
@@ -79,13 +79,17 @@ export const keycloakController = controller(Keycloak, {
     if (!before) await awaitOldDeployment(keycloak, ctx);
     if (isImageUnknown) refuseDefaultImage(ctx);
 
-    const inputs = await resolve(ctx, needsOf(keycloak, podTemplateOf(keycloak, configurationOf(keycloak, baseline))));
+    const inputs = await resolve(
+      ctx,
+      requiredReferencesOf(keycloak, podTemplateOf(keycloak, configurationOf(keycloak, baseline))),
+    );
     const configuration = configurationOf(keycloak, baseline, inputs);
     const references = allFound(inputs);
     ctx.mark("ReferencesFound", references);
     refuseSecretPorts(configuration, ctx);
     if (references.status !== "True") {
-      // Pods that run stay as they are. Before there are any, a missing certificate may wait for the Service or Ingress.
+      // Leave a running server alone. For a new one, create the Services and Ingress, which a certificate's issuer may
+      // need.
       if (!found) await applyNetwork(keycloak, configuration, undefined, ctx);
       await reportFindings(keycloak, configuration, references, ctx);
       ctx.stop("ReferencesFound", references);
@@ -100,10 +104,10 @@ export const keycloakController = controller(Keycloak, {
       await ctx.apply(ServiceMonitor, serviceMonitorOf(keycloak, metrics));
     }
 
-    // Pods change often, so they are read, and wake this object, only while something is amiss.
+    // Pods change often, and reading them makes each change wake this object. So list them only during a rollout.
     const available = isSettled(live)
       ? met()
-      : troubleOf(live, await ctx.list(Pod, { labels: podLabelsOf(keycloak, live) }));
+      : rolloutVerdictOf(live, await ctx.list(Pod, { labels: podLabelsOf(keycloak, live) }));
     ctx.mark("Available", available);
     await reportFindings(keycloak, configuration, available, ctx);
   },
@@ -147,7 +151,7 @@ async function ensureInitialAdmin(keycloak: Server, mayCreate: boolean, ctx: Con
     await ctx.ensure(Secret, initialAdminOf(keycloak), { retain: true });
 }
 
-/** Pods may start without these, and cert-manager makes a certificate only once the Ingress exists. */
+/** Missing Secrets that only cause a warning. Pods may start without them, and cert-manager needs the Ingress first. */
 async function absentExtras({ spec: { imagePullSecrets = [], ingress } }: Server, ctx: Context): Promise<string[]> {
   const wanted = imagePullSecrets.map(({ name }) => ({ path: "spec.imagePullSecrets", name }));
   if (ingress?.tlsSecret && ingress.enabled !== false) {

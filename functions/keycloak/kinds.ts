@@ -43,8 +43,8 @@ export const Keycloak = kind(API_VERSION, "Keycloak", {
       { path: "spec.httpManagement.port", port: httpManagement?.port ?? 9000 },
     ];
     return open.flatMap(({ path, port }, index) => {
-      const rival = open.slice(index + 1).find((each) => each.port === port);
-      return rival ? { path, message: `port ${port} is also that of ${rival.path}. Change one of them.` } : [];
+      const clash = open.slice(index + 1).find((each) => each.port === port);
+      return clash ? { path, message: `port ${port} is also that of ${clash.path}. Change one of them.` } : [];
     });
   },
   moved: {

@@ -6,7 +6,10 @@ export type LiveSet = Stored<typeof StatefulSet>;
 export const MIGRATING = "operator.keycloak.org/migrating";
 export const RECREATED = "operator.keycloak.org/recreate-update";
 export const REVISION = "operator.keycloak.org/update-revision";
-/** Tells an update from a change of scale. The live template cannot, since the API server adds defaults to it. */
+/**
+ * A digest of the applied pod template, to tell an update from scaling. The live template has API server defaults
+ * added.
+ */
 export const TEMPLATE = "keycloak.levelset.dev/template";
 
 export const serverOf = (live: LiveSet | undefined) => live?.spec?.template.spec?.containers[0];

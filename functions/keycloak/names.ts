@@ -29,7 +29,7 @@ export function realmFileName({ spec }: RealmImport): string {
 
 export const PAUSE = { annotation: "operator.keycloak.org/pause" };
 
-/** On every child of every release of upstream's operator. Those before 22 lack the instance. */
+/** Labels on every child of upstream's operator. Releases before 22 do not add the instance label. */
 export const OPERATOR_LABELS = { app: "keycloak", "app.kubernetes.io/managed-by": "keycloak-operator" };
 
 export function hasOperatorLabels(labels: Labels = {}): boolean {

@@ -33,7 +33,7 @@ function contentOf(inputs: Resolved[], kind: "Secret" | "ConfigMap", name: strin
   );
 }
 
-/** Replaces references to variables. A reference that nothing answers stays as it is. */
+/** Expands references to variables. A reference to an unknown variable is left as it is. */
 function expand({ value, isSecret }: Setting, reference: RegExp, variables: Settings): Setting {
   const expanded = value.replace(reference, (whole, name: string | undefined, fallback) => {
     if (name === undefined) return "$";
@@ -100,32 +100,33 @@ function fileAt(path: string, container: Container, volumes: Volumes, inputs: Re
   return undefined;
 }
 
-/** Options in each way that a pod can set them: arguments, variables, keycloak.conf and system properties, in that rank. */
+/** Reads options from a pod, in order of precedence: arguments, variables, keycloak.conf, system properties. */
 export function optionsOf(container: Container, volumes: Volumes, inputs: Resolved[]): Options {
   const variables = variablesOf(container, inputs);
   const settings: Settings = new Map();
-  const offer = (name: string, setting: Setting) => settings.has(name) || settings.set(name, setting);
-  const offerAll = (text: Setting | undefined, pair: RegExp) => {
+  const setIfAbsent = (name: string, setting: Setting) => settings.has(name) || settings.set(name, setting);
+  const setAllIfAbsent = (text: Setting | undefined, pair: RegExp) => {
     for (const [, option = "", value = ""] of text?.value.matchAll(pair) ?? []) {
-      offer(variableName(option), { value: value.trim(), isSecret: text?.isSecret ?? false });
+      setIfAbsent(variableName(option), { value: value.trim(), isSecret: text?.isSecret ?? false });
     }
   };
   const plain = (value: string) => expand({ value, isSecret: false }, KUBERNETES_REFERENCE, variables);
 
-  for (const [option, value] of argumentOptions(container.args).toReversed()) offer(variableName(option), plain(value));
-  for (const [name, setting] of variables) offer(name, setting);
+  for (const [option, value] of argumentOptions(container.args).toReversed())
+    setIfAbsent(variableName(option), plain(value));
+  for (const [name, setting] of variables) setIfAbsent(name, setting);
   const file = settings.get("KC_CONFIG_FILE")?.value ?? `${CONF}/keycloak.conf`;
-  offerAll(fileAt(file, container, volumes, inputs), /^[ \t]*([\w.-]+)[ \t]*[=:](.*)$/gm);
+  setAllIfAbsent(fileAt(file, container, volumes, inputs), /^[ \t]*([\w.-]+)[ \t]*[=:](.*)$/gm);
   const properties = [
     ...(container.args ?? []).map(plain),
     variables.get("JAVA_OPTS_APPEND"),
     variables.get("JAVA_OPTS"),
   ];
-  for (const text of properties) offerAll(text, /(?:^|\s)-Dkc\.([\w.-]+)=(\S*)/g);
+  for (const text of properties) setAllIfAbsent(text, /(?:^|\s)-Dkc\.([\w.-]+)=(\S*)/g);
 
   const keyStore = `${CONF}/server.keystore`;
-  if (fileAt(keyStore, container, volumes, inputs)) offer("KC_HTTPS_KEY_STORE_FILE", plain(keyStore));
-  if (container.args?.includes("start-dev")) offer("KC_HTTP_ENABLED", plain("true"));
+  if (fileAt(keyStore, container, volumes, inputs)) setIfAbsent("KC_HTTPS_KEY_STORE_FILE", plain(keyStore));
+  if (container.args?.includes("start-dev")) setIfAbsent("KC_HTTP_ENABLED", plain("true"));
 
   return (name) => {
     const setting = settings.get(variableName(name));

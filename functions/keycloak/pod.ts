@@ -111,7 +111,10 @@ function serverContainer(keycloak: Server, configuration: Configuration, mounts:
   };
 }
 
-/** The server's pod. `unsupported.podTemplate` is its base, and outranks the other fields where both speak. */
+/**
+ * The server's pod template. It starts from `unsupported.podTemplate`, which wins where another field sets the same
+ * thing.
+ */
 export function podTemplateOf(keycloak: Server, configuration: Configuration): PodTemplate {
   const { scheduling, imagePullSecrets, automountServiceAccountToken, unsupported } = keycloak.spec;
   const { metadata, spec: given = {} } = unsupported?.podTemplate ?? {};

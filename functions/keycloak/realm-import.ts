@@ -15,7 +15,7 @@ import {
   type Verdict,
 } from "levelset";
 import { allFound, REFERENCED_KINDS, referencesOf, resolve } from "../kubernetes/pod-references.ts";
-import { faultOf } from "./health.ts";
+import { podFailureOf } from "./health.ts";
 import { GENERATION, importJobOf, importPodOf, mayShareDatabase, realmSecretOf } from "./import-job.ts";
 import { Keycloak, KeycloakRealmImport, type RealmImport } from "./kinds.ts";
 import { isMigrating } from "./live-set.ts";
@@ -44,10 +44,10 @@ export const realmImportController = controller(KeycloakRealmImport, {
         `Job ${name} already exists and is not this import's. Delete it, or use another name.`,
       );
     }
-    const ending = endingOf(job);
-    const done = ending ?? (await progressOf(job, ctx));
+    const result = resultOf(job);
+    const done = result ?? (await progressOf(job, ctx));
     ctx.mark("Done", done);
-    ctx.mark("Started", ending ? { status: "False" } : met("JobRunning", "Import Job running"));
+    ctx.mark("Started", result ? { status: "False" } : met("JobRunning", "Import Job running"));
     const warnings = warningsOf(realmImport, job);
     reportWarnings(ctx, warnings);
     echoInHasErrors(ctx, warnings, done);
@@ -74,7 +74,7 @@ async function planJob(realmImport: RealmImport, ctx: Context) {
   return importJobOf(realmImport, live, pod);
 }
 
-function endingOf(job: LiveJob): Verdict | undefined {
+function resultOf(job: LiveJob): Verdict | undefined {
   const { name } = job.metadata;
   if (job.status?.succeeded || conditionOf(job, "Complete")?.status === "True") return met();
   const failed = conditionOf(job, "Failed");
@@ -85,10 +85,10 @@ function endingOf(job: LiveJob): Verdict | undefined {
 
 async function progressOf({ metadata, status }: LiveJob, ctx: Context): Promise<Verdict> {
   const pods = await ctx.list(Pod, { labels: { "batch.kubernetes.io/controller-uid": metadata.uid } });
-  const [fault] = pods.flatMap((pod) => faultOf(pod) ?? []);
-  if (fault) return unmet("PodFailing", `${fault} To start anew, delete Job ${metadata.name}.`);
-  const failures = status?.failed ? `. Failed attempts: ${status.failed}. See kubectl logs job/${metadata.name}.` : "";
-  return pending("JobRunning", `Import Job running${failures}`);
+  const [failure] = pods.flatMap((pod) => podFailureOf(pod) ?? []);
+  if (failure) return unmet("PodFailing", `${failure} To start anew, delete Job ${metadata.name}.`);
+  const attempts = status?.failed ? `. Failed attempts: ${status.failed}. See kubectl logs job/${metadata.name}.` : "";
+  return pending("JobRunning", `Import Job running${attempts}`);
 }
 
 function warningsOf({ metadata }: RealmImport, job: LiveJob): string[] {

@@ -43,7 +43,7 @@ function digest(key: string, text: string): string {
   return createHmac("sha256", key).update(text).digest("hex").slice(0, 32);
 }
 
-/** `KEY-ID:DIGEST`. The key is that of the inputs, since these values may come from Secrets too. */
+/** `KEY-ID:DIGEST`. It is an HMAC with the digest key, since these values may come from Secrets. */
 export function sharedDigestOf(options: Options, key = ""): string {
   return `${digest(key, "id")}:${digest(key, JSON.stringify(sharedIn(options)))}`;
 }
@@ -51,11 +51,11 @@ export function sharedDigestOf(options: Options, key = ""): string {
 function optionsDiffer(live: LiveSet, options: Options, inputs: Resolved[], key: string | undefined): boolean {
   const applied = live.metadata.annotations?.[SHARED_OPTIONS];
   if (applied === undefined) {
-    // Nothing says what was applied. A webhook or another operator may add options, so only a new value counts.
+    // No digest was stored. A webhook or another operator may add options, so count only values that changed.
     const before = sharedIn(optionsOf(serverOf(live) ?? {}, live.spec?.template.spec?.volumes, inputs));
     return Object.entries(sharedIn(options)).some(([name, value]) => value && before[name] && value !== before[name]);
   }
-  // A digest under a key that was lost, as in a restore, says nothing.
+  // A digest made with a lost key, as after a restore, cannot be compared.
   const comparable = [sharedDigestOf(options), sharedDigestOf(options, key)].find(
     (each) => each.split(":")[0] === applied.split(":")[0],
   );

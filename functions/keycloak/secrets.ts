@@ -23,8 +23,10 @@ export function digestKeyOf(keycloak: Server): Desired<typeof Secret> {
 
 export const keyIn = ({ data, metadata }: Stored<typeof Secret>) => data?.key ?? metadata.uid;
 
-/** What the pods need. A volume does not say which of its files the server opens, so those are added. */
-export function needsOf({ spec: { http, cache } }: Server, pod: PodTemplate): Reference[] {
+/**
+ * The objects and keys that the pods need. A volume does not list the files that the server opens, so add those keys.
+ */
+export function requiredReferencesOf({ spec: { http, cache } }: Server, pod: PodTemplate): Reference[] {
   const needs = referencesOf(pod.spec);
   if (http?.tlsSecret) {
     for (const key of ["tls.crt", "tls.key"]) needs.push({ kind: "Secret", name: http.tlsSecret, key });
@@ -40,7 +42,7 @@ export function watchedOf(keycloak: Server, resolved: Resolved[]): Resolved[] {
   );
 }
 
-/** Changes with any value in use. It is keyed, or whoever can read a pod could test guesses at a password. */
+/** A digest of all values in use. It is an HMAC, or anyone who can read a pod could test guesses at a password. */
 export function digestOf(inputs: Resolved[], key: string): string {
   const values = inputs.map(({ kind, name, data }) => [kind, name, sortedEntries(data)]);
   return createHmac("sha256", key).update(JSON.stringify(values)).digest("hex");

@@ -168,7 +168,7 @@ export const realmImportSpec = fields(
   },
   {
     keycloakCRName: text.min(1).describe("The Keycloak in this namespace that gets the realm."),
-    // Each release of Keycloak adds fields to a realm, so the server has the last word on the rest.
+    // Each release of Keycloak adds realm fields, so the server validates the rest.
     realm: z
       .looseObject({ realm: text.min(1), id: text.optional(), enabled: flag.optional() })
       .describe("The realm, as Keycloak exports it."),

@@ -8,7 +8,7 @@ import type { PodTemplate } from "./pod.ts";
 import { SHARED_OPTIONS } from "./recreate.ts";
 
 const INPUTS = "keycloak.levelset.dev/inputs";
-/** When the last import ended that the servers had to restart for. */
+/** The end time of the last import that needed a restart. Changing it on the pod template causes that restart. */
 const IMPORTED = "keycloak.levelset.dev/imported-at";
 
 export interface Plan {
@@ -20,10 +20,10 @@ export interface Plan {
   needsRecreate?: boolean;
 }
 
-/** The StatefulSet. Given the live one, it keeps what cannot be changed there, and takes an update one step on. */
+/** The desired StatefulSet. Given the live one, it keeps the immutable fields and moves a recreate to its next step. */
 export function statefulSetOf(keycloak: Server, plan: Plan, live?: LiveSet): Desired<typeof StatefulSet> {
   const { baseline, pod, inputsDigest } = plan;
-  // It only ever advances, so deleting an import restarts nothing.
+  // The time never goes back, so deleting an import restarts nothing.
   const importedAt = [plan.importedAt, live?.spec?.template.metadata?.annotations?.[IMPORTED]]
     .filter(Boolean)
     .sort()

@@ -83,13 +83,13 @@ export function unsupportedOf(keycloak: Server, configuration: Configuration): s
       configuration.option("metrics-enabled") === "true" &&
       typeof configuration.metrics === "string" &&
       `spec.serviceMonitor: no ServiceMonitor is made, since ${configuration.metrics}.`,
-    ...configuration.outranked.map((entry) => `${entry}: ignored, since a field or an earlier entry sets it too.`),
+    ...configuration.overridden.map((entry) => `${entry}: ignored, since a field or an earlier entry sets it too.`),
     ...templateFindings(keycloak),
   ];
   return findings.filter((finding) => typeof finding === "string");
 }
 
-/** What is acted on, and still deserves a look. */
+/** Warnings about fields that do take effect. */
 export function warningsOf(keycloak: Server, configuration: Configuration, defaultImage: string): string[] {
   const { baseline, health, main } = configuration;
   const findings = [
@@ -114,7 +114,7 @@ export function reportWarnings(ctx: Reporter, warnings: string[]): void {
   ctx.event("Warning", "SpecWarning", warnings.join(" "));
 }
 
-/** Upstream has its warnings in the message of HasErrors, so they go there too unless an error needs the place. */
+/** Upstream puts warnings in the message of HasErrors, so repeat them there unless there is an error. */
 export function echoInHasErrors(ctx: Reporter, notes: string[], outcome: Verdict): void {
   if (notes.length === 0 || outcome.status === "False") return;
   ctx.mark("HasErrors", unmet("SpecWarning", notes.map((note) => `warning: ${note}`).join("\n")));

@@ -15,10 +15,12 @@ export interface Target {
 export const brokerUrl = (ingress: string, namespace = "", name = "") => `${ingress}/${namespace}/${name}`;
 export const channelUrl = (ingress: string, namespace = "", name = "") => `${ingress}/channels/${namespace}/${name}`;
 
-/** Leads to one Trigger, through its filter. Whoever follows a Trigger's Subscription thus gets past no filter. */
+/**
+ * A URL that delivers to one Trigger. The Trigger's Subscription uses it, so its events still go through the filter.
+ */
 export const triggerUrl = (broker: string, uid: string) => `${broker}?trigger=${uid}`;
 
-/** What a path of the ingress stands for, with its query. */
+/** The Broker or channel that an ingress path and query refer to. */
 export function targetAt(pathAndQuery: string): Target | undefined {
   const path = pathAndQuery.replace(/[?#].*/s, "");
   const trigger = /\?trigger=([-a-f0-9]{1,36})$/.exec(pathAndQuery)?.[1];
@@ -30,7 +32,7 @@ export function targetAt(pathAndQuery: string): Target | undefined {
     : { namespace, channel: triggerChannelName(name), broker: name, trigger };
 }
 
-/** What the name of a channel's Service stands for. */
+/** The channel that the host name of a channel's Service refers to. */
 export function targetNamed(hostname: string): Target | undefined {
   const [, channel, namespace] = /^([-a-z0-9]+)-kn-channel\.([-a-z0-9]+)(\.svc(\.|$)|$)/.exec(hostname) ?? [];
   return channel && namespace ? { namespace, channel, isByService: true } : undefined;

@@ -6,9 +6,9 @@ export const MESSAGING = "messaging.knative.dev/v1";
 export const BROKER_LABEL = "eventing.knative.dev/broker";
 export const CLASS_ANNOTATION = "eventing.knative.dev/broker.class";
 export const TRIGGER_LABEL = "eventing.knative.dev/trigger";
-/** The default class, which is ours only in Knative's place. */
+/** Knative's default class. We serve it only when we replace Knative. */
 export const KNATIVE_CLASS = "MTChannelBasedBroker";
-/** Ours in any case. Its Brokers and Triggers have no children, which Knative's controllers would take for theirs. */
+/** Always served. Its Brokers and Triggers have no children, since Knative's controllers would reconcile those too. */
 export const LEVELSET_CLASS = "Levelset";
 
 const LONGEST = 63;

@@ -2,14 +2,17 @@ import { BlockList, isIP } from "node:net";
 import { ownTarget } from "./addresses.ts";
 import type { Settings } from "./settings.ts";
 
-/** IPv6 addresses that end in an IPv4 one: compatible, translated and NAT64. A BlockList sees through ::ffff: itself. */
-const IPV4_CARRIERS = ["::", "::ffff:0:", "64:ff9b::", "64:ff9b:1::"];
+/**
+ * Prefixes of IPv6 addresses that embed an IPv4 one: compatible, translated and NAT64. BlockList handles ::ffff:
+ * itself.
+ */
+const IPV4_PREFIXES = ["::", "::ffff:0:", "64:ff9b::", "64:ff9b:1::"];
 
 function blockList(ipv4: string[], ipv6: string[]): BlockList {
   const list = new BlockList();
   for (const [address = "", bits] of ipv4.map((range) => range.split("/"))) {
     list.addSubnet(address, Number(bits), "ipv4");
-    for (const prefix of IPV4_CARRIERS) list.addSubnet(prefix + address, 96 + Number(bits), "ipv6");
+    for (const prefix of IPV4_PREFIXES) list.addSubnet(prefix + address, 96 + Number(bits), "ipv6");
     const hex = Buffer.from(address.split(".").map(Number)).toString("hex");
     const sixToFour = `2002:${hex.slice(0, 4)}:${hex.slice(4)}::`;
     list.addSubnet(sixToFour, 16 + Number(bits), "ipv6");
@@ -55,8 +58,8 @@ export function urlRefusal(uri: string, namespace: string | undefined, settings:
   const target = ownTarget(uri, settings);
   if (target) {
     // Elsewhere the ingress is open to every pod anyway. On Lambda, this would get round its authentication.
-    const isBorrowed = isLambda && target.namespace !== namespace && !settings.KNATIVE_CROSS_NAMESPACE_REFERENCES;
-    return isBorrowed
+    const isCrossNamespace = isLambda && target.namespace !== namespace && !settings.KNATIVE_CROSS_NAMESPACE_REFERENCES;
+    return isCrossNamespace
       ? `${uri} is in namespace ${target.namespace}. To allow that, set KNATIVE_CROSS_NAMESPACE_REFERENCES=true on the operator.`
       : undefined;
   }

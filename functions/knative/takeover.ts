@@ -1,6 +1,6 @@
 import type { Controller, KubeObject } from "levelset";
 import * as z from "zod";
-import { obstacleOf } from "./control/obstacles.ts";
+import { takeoverBlockerOf } from "./control/takeover-blockers.ts";
 import { Broker, classOf } from "./kinds/broker.ts";
 import { Channel, InMemoryChannel } from "./kinds/channels.ts";
 import { Subscription } from "./kinds/subscription.ts";
@@ -28,7 +28,7 @@ const unserved = Object.entries(UNSERVED).flatMap(([apiVersion, kinds]) =>
   }),
 );
 
-const rival: Rule = {
+const runningController: Rule = {
   apiVersion: "apps/v1",
   kind: "Deployment",
   namespace: "knative-eventing",
@@ -53,11 +53,11 @@ const references = z
 function referenceWarning({ metadata, spec }: KubeObject & { spec?: unknown }): string | undefined {
   const { brokerRef, subscriber, reply, delivery } = references.parse(spec);
   const refs = [subscriber, reply, delivery?.deadLetterSink].flatMap((each) => each?.ref ?? []);
-  const frozen = "so it keeps the address that Knative last found, and has none once its status is lost.";
+  const consequence = "so it keeps the address that Knative last found, and has none once its status is lost.";
   if (brokerRef) return `Levelset does not follow spec.brokerRef, so it would get no events. ${BESIDE}`;
-  if (refs.some(({ apiVersion }) => !apiVersion)) return `A ref has no apiVersion, ${frozen} Set apiVersion.`;
+  if (refs.some(({ apiVersion }) => !apiVersion)) return `A ref has no apiVersion, ${consequence} Set apiVersion.`;
   return metadata.namespace && refs.some(({ namespace }) => namespace && namespace !== metadata.namespace)
-    ? `A ref names another namespace, ${frozen} Use uri, or set KNATIVE_CROSS_NAMESPACE_REFERENCES=true.`
+    ? `A ref names another namespace, ${consequence} Use uri, or set KNATIVE_CROSS_NAMESPACE_REFERENCES=true.`
     : undefined;
 }
 
@@ -67,11 +67,11 @@ const served = [Broker, Trigger, Channel, InMemoryChannel, Subscription].map(
     kind,
     warn(object) {
       if (kind === Broker.kind && classOf(object) !== KNATIVE_CLASS) return undefined;
-      const obstacle = obstacleOf(object);
-      return obstacle ? `Levelset would not take it over. ${obstacle.message}` : referenceWarning(object);
+      const blocker = takeoverBlockerOf(object);
+      return blocker ? `Levelset would not take it over. ${blocker.message}` : referenceWarning(object);
     },
   }),
 );
 
 /** What `levelset check` and `levelset doctor` say before Knative's controllers are stopped. */
-export const strandedByTakeover = [rival, ...unserved, ...served];
+export const takeoverRules = [runningController, ...unserved, ...served];

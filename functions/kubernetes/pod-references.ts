@@ -18,7 +18,7 @@ export const REFERENCED_KINDS = [Secret, ConfigMap, ServiceAccount, PriorityClas
 
 export type Reader = Pick<ReadContext<Uses<Kind, (typeof REFERENCED_KINDS)[number]>>, "get" | "exists">;
 
-/** Something without which a pod cannot start. */
+/** An object or key that a pod needs in order to start. */
 export interface Reference {
   kind: (typeof REFERENCED_KINDS)[number]["kind"];
   name: string;
@@ -98,7 +98,7 @@ function isLacking({ key, optional, data }: Resolved): boolean {
   return !optional && (!data || (key !== undefined && !Object.hasOwn(data, key)));
 }
 
-/** What is needed and absent. Unless a key is named, an object's content is not read, and its changes wake nobody. */
+/** The required references that are missing. Content is read only if a key is named, so other edits wake nothing. */
 export async function absentAmong(ctx: Reader, references: Reference[]): Promise<Resolved[]> {
   const needed = references.filter(({ optional }) => !optional);
   const { whole = [], keyed = [] } = Object.groupBy(needed, ({ key }) => (key === undefined ? "whole" : "keyed"));

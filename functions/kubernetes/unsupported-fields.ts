@@ -5,7 +5,7 @@ export interface UnsupportedReporter {
   event(type: "Warning", reason: string, message: string): void;
 }
 
-/** Names the valid fields that are not acted on. The Event is for CRDs that have no room for the condition. */
+/** Reports valid fields that have no effect. The Event is for CRDs whose status has no conditions. */
 export function reportUnsupported(ctx: UnsupportedReporter, notes: readonly (string | false | undefined)[]): void {
   const message = notes.filter(Boolean).join(" ");
   if (!message) return;

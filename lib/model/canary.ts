@@ -2,11 +2,11 @@ import type { Key } from "./key.ts";
 import type { Operator } from "./operator.ts";
 import type { Scope } from "./selector.ts";
 
-// `levelset doctor` puts an id on the heartbeat Lease. The relay sends it as a key, and the reconcile function answers
-// with an Event: once at once, and once more by way of the timer queue. No step needs a right beyond the usual ones.
+// `levelset doctor` puts an id on the heartbeat Lease. The relay sends it as a key, and the reconcile function records
+// two Events: one straight away, and one after a trip through the timer queue. This needs no extra RBAC.
 
 export const CANARY_ANNOTATION = "levelset.dev/canary";
-/** The relay's receipt. */
+/** The relay sets this to the id that it has seen. */
 export const CANARY_SEEN_ANNOTATION = "levelset.dev/canary-seen";
 /** No controller can have this name. */
 export const CANARY_CONTROLLER = "_canary";
@@ -22,7 +22,7 @@ export function canaryKey(operator: Operator, place: { operatorNamespace: string
   return { controller: CANARY_CONTROLLER, namespace, name: id };
 }
 
-/** The Event that answers a canary on one of its two legs. */
+/** The Event that shows that a canary passed through the work queue or the timer queue. */
 export function canaryAnswer({ namespace, name }: Key, leg: "work" | "timer") {
   return { namespace, name: `levelset-canary.${name}.${leg}` };
 }

@@ -20,7 +20,7 @@ export function validReason(given = ""): string | undefined {
   return joined.replace(/^(?=\d)/, "Code").slice(0, REASON_LIMIT) || undefined;
 }
 
-function usualReason(type: string, { status }: Verdict): string {
+function defaultReason(type: string, { status }: Verdict): string {
   const prefix = { True: "", False: "Not", Unknown: "Unknown" }[status];
   return validReason(prefix + type) ?? status;
 }
@@ -29,7 +29,7 @@ export function notChecked(type: string): Verdict {
   return pending("NotChecked", `The last run ended without checking ${type}.`);
 }
 
-function bearingOnReady(type: string, role: ConditionRole, verdict: Verdict): Verdict {
+function effectOnReady(type: string, role: ConditionRole, verdict: Verdict): Verdict {
   if (role === "informational") return met();
   const { reason = type, message = `${type} is ${verdict.status}.` } = verdict;
   if (verdict.status === "Unknown") return pending(reason, message);
@@ -37,15 +37,15 @@ function bearingOnReady(type: string, role: ConditionRole, verdict: Verdict): Ve
 }
 
 /**
- * False outranks Unknown. Among equals, how the run ended speaks first, then what it found in declared order,
- * then what it never reached.
+ * False takes precedence over Unknown. Within one status the order is: how the run ended, the marked conditions in
+ * declared order, then the unmarked ones.
  */
 export function deriveReady(roles: Roles, marks: Marks, ending?: Verdict): Verdict {
   const found: Verdict[] = ending ? [ending] : [];
   const unreached: Verdict[] = [];
   for (const [type, role] of Object.entries(roles)) {
     const verdict = marks.get(type);
-    if (verdict) found.push(bearingOnReady(type, role, verdict));
+    if (verdict) found.push(effectOnReady(type, role, verdict));
     else if (role === "required") unreached.push(notChecked(type));
   }
   const verdicts = [...found, ...unreached];
@@ -75,7 +75,7 @@ export function mergeConditions(
       type,
       status: verdict.status,
       // metav1.Condition requires both, and takes an empty message.
-      reason: validReason(verdict.reason) ?? usualReason(type, verdict),
+      reason: validReason(verdict.reason) ?? defaultReason(type, verdict),
       message: truncate(verdict.message ?? "", MESSAGE_LIMIT),
       lastTransitionTime: (old?.status === verdict.status && old.lastTransitionTime) || timestamp,
       ...(generation !== undefined && { observedGeneration: generation }),

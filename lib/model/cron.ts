@@ -29,7 +29,7 @@ export function nextCronTime(schedule: string, after: Date, timeZone = "UTC"): D
   const cron = new Cron(schedule.startsWith("@") ? schedule.replace("@midnight", "@daily") : patternOf(schedule), {
     timezone,
   });
-  // In the hour that a change of clocks repeats, the next time on the wall can lie in the past.
+  // In the hour that repeats when daylight saving time ends, the next wall-clock time can be in the past.
   let next = cron.nextRun(after);
   while (next && next <= after) next = cron.nextRun(next);
   return next ?? undefined;

@@ -25,7 +25,10 @@ function refusal(found: PlacedFault[], warnings: PlacedFault[] = [], unexplained
   return { valid: false, message: summarize(faults, faults.length + unexplained), faults, warnings, unexplained };
 }
 
-/** What a `validate` returned. Anything but a list is its author's mistake, and must not pass for approval. */
+/**
+ * Checks what `validate` returned. Anything but a list or undefined throws, so that a mistake does not admit the
+ * object.
+ */
 export function faultsIn(result: unknown): Fault[] {
   if (Array.isArray(result) || result === undefined) return result ?? [];
   if (!(result instanceof Promise)) throw new Error("validate must return a list of { path, message }.");

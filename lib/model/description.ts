@@ -53,7 +53,7 @@ const description = z.object({
   chosen: z.array(label).optional(),
 });
 
-/** What the relay tells the cluster of its operator, so that the CLI needs no source. */
+/** The description of the operator that the relay publishes, so that the CLI works without its source. */
 export function formatDescription(operator: Operator, { scope, workQueueUrl, timerQueueUrl }: Installation): string {
   const controllers = operator.controllers.map((controller): z.input<typeof describedController> => {
     const { name, select, finalizer, pause, guestCondition, claims, externalCrd } = controller;
@@ -74,11 +74,11 @@ function noCode(): never {
   throw new Error("This operator is known only from its description, which holds no code.");
 }
 
-function outlineOf(described: z.output<typeof describedController>): Controller {
-  const { apiVersion, kind, plural, namespaced, conditions, finalizes, shares, ...traits } = described;
+function controllerStubOf(described: z.output<typeof describedController>): Controller {
+  const { apiVersion, kind, plural, namespaced, conditions, finalizes, shares, ...options } = described;
   const definition = conditions && { spec: z.looseObject({}), conditions };
   return {
-    ...traits,
+    ...options,
     kind: { apiVersion, kind, group: groupOf(apiVersion), plural, namespaced, definition },
     reads: [],
     owns: [],
@@ -95,7 +95,10 @@ function outlineOf(described: z.output<typeof describedController>): Controller 
 export function parseDescription(text: string): Described | undefined {
   try {
     const { v: _version, name, controllers, chosen, ...installation } = description.parse(JSON.parse(text));
-    return { ...installation, operator: { name, controllers: controllers.map(outlineOf), ...(chosen && { chosen }) } };
+    return {
+      ...installation,
+      operator: { name, controllers: controllers.map(controllerStubOf), ...(chosen && { chosen }) },
+    };
   } catch {
     return undefined;
   }

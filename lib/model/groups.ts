@@ -19,7 +19,10 @@ export interface Grouped extends Group {
 /** One thing that users may choose: a group, or a controller that is in none. */
 export interface Choice {
   name: string;
-  /** Its name, and those of its controllers: one of them alone would wait for the others for ever. */
+  /**
+   * Its name, and those of its controllers. Naming one controller chooses its whole group, since they depend on each
+   * other.
+   */
   names: string[];
   /** Whether it runs when users choose nothing. */
   isDefault: boolean;
@@ -58,7 +61,7 @@ export function membersChosen(operator: Grouped, chosen: readonly Choice[]): Gro
   return Object.fromEntries(lists) as Group;
 }
 
-/** Whether both hold different members of one name, which cannot run together. */
+/** Whether two choices have different members with the same name, and so cannot run together. */
 export function areRivals({ group: one }: Choice, { group: other }: Choice): boolean {
   return LISTS.some((list) => one[list]?.some((a) => other[list]?.some((b) => a.name === b.name && a !== b)));
 }

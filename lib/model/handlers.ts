@@ -142,9 +142,9 @@ export function handlersOf({ endpoints = [], consumers = [] }: Handlers): Handle
   return [...endpoints, ...consumers];
 }
 
-export function requireWired(handlers: Handlers): void {
-  for (const [name, namesakes] of Map.groupBy(handlersOf(handlers), (each) => each.name)) {
-    if (namesakes.length > 1) throw new Error(`Two endpoints or consumers are named ${name}. Rename or remove one.`);
+export function requireValidHandlers(handlers: Handlers): void {
+  for (const [name, sameName] of Map.groupBy(handlersOf(handlers), (each) => each.name)) {
+    if (sameName.length > 1) throw new Error(`Two endpoints or consumers are named ${name}. Rename or remove one.`);
   }
   for (const { name, sends } of handlersOf(handlers)) {
     const unread = sends.find((each) => !handlers.consumers?.some((consumer) => consumer.name === each.name));

@@ -51,8 +51,8 @@ export type StatusOf<K extends Kind> = Shape<K, "status">;
 export type ConditionOf<K extends Kind> = Shape<K, "condition">;
 
 /**
- * How a condition bears on Ready. A required one must be True, a negative one (`HasErrors`) must not be,
- * and an informational one has no say.
+ * How a condition affects Ready. A required one must be True, a negative one (`HasErrors`) must be False, and an
+ * informational one is ignored.
  */
 export type ConditionRole = "required" | "negative" | "informational";
 
@@ -65,7 +65,7 @@ export interface Column {
   priority?: number;
 }
 
-/** An object on its way in. It has no uid yet, and may have no name. */
+/** An object in admission. A new one has no uid yet, and may have no name. */
 export interface Draft<Spec> {
   metadata: Partial<Metadata>;
   spec: Spec;

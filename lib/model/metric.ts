@@ -1,6 +1,6 @@
 import type { Labels } from "./object.ts";
 
-/** A figure of the author's own. `ctx.record` gives it values. */
+/** A custom metric. `ctx.record` gives it values. */
 export interface Metric<Label extends string = string> {
   readonly type: "counter" | "gauge" | "histogram";
   readonly name: string;
@@ -88,7 +88,7 @@ export function histogram<const Label extends string = never>(
   return { ...define("histogram", name, options), ...(buckets && { buckets }) };
 }
 
-/** Refuses at the author's call what an exporter would refuse in another process. */
+/** Validates a sample inside `ctx.record`, so that a mistake throws there and not in the exporter's process. */
 export function sampleOf(metric: Metric, value: number, labels: Labels = {}): Sample {
   if (!Array.isArray(metric?.labels)) throw new TypeError("ctx.record takes what counter, gauge or histogram returns.");
   if (!Number.isFinite(value) || (metric.type === "counter" && value < 0))

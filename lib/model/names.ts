@@ -5,7 +5,7 @@ export const PAUSE_ANNOTATION = "levelset.dev/paused";
 export const ADMISSION_LABEL = "levelset.dev/admission";
 /** Holds the fields that an object's present version cannot. */
 export const CONVERSION_ANNOTATION = "levelset.dev/conversion";
-/** The same as a field: of status, and of an object whose annotations are full. */
+/** The field that holds the same data in status, and on an object whose annotations are full. */
 export const CONVERSION_FIELD = "levelsetConversion";
 
 /** A short, stable digest in hex. Stored names depend on it, so it may never change. */

@@ -79,7 +79,7 @@ export function controllerOf(metadata: Metadata): OwnerReference | undefined {
   return metadata.ownerReferences?.find((owner) => owner.controller);
 }
 
-/** The namespace that an object belongs to. A Namespace is at home in itself. */
+/** The object's namespace, or its own name if it is a Namespace. */
 export function homeOf({ apiVersion, kind, metadata }: KubeObject): string | undefined {
   return apiVersion === "v1" && kind === "Namespace" ? metadata.name : metadata.namespace;
 }

@@ -1,6 +1,6 @@
 import type { Controller } from "./controller.ts";
 import { areRivals, choicesOf, type Grouped, membersChosen } from "./groups.ts";
-import { requireWired } from "./handlers.ts";
+import { requireValidHandlers } from "./handlers.ts";
 import { type Kind, kindId } from "./kind.ts";
 import { requireLabel } from "./names.ts";
 
@@ -19,23 +19,23 @@ export interface Operator extends Grouped {
  */
 export function operator(definition: Operator): Operator {
   requireLabel("An operator's name", definition.name, 30);
-  for (const [name, namesakes] of Map.groupBy(definition.controllers, (each) => each.name)) {
-    if (namesakes.length > 1) throw new Error(`Two controllers are named ${name}. Give one a name of its own.`);
+  for (const [name, sameName] of Map.groupBy(definition.controllers, (each) => each.name)) {
+    if (sameName.length > 1) throw new Error(`Two controllers are named ${name}. Give one a name of its own.`);
   }
-  for (const [name, namesakes] of Map.groupBy(definition.policies ?? [], (each) => each.name)) {
-    if (namesakes.length > 1) throw new Error(`Two policies are named ${name}. Give one a name of its own.`);
+  for (const [name, sameName] of Map.groupBy(definition.policies ?? [], (each) => each.name)) {
+    if (sameName.length > 1) throw new Error(`Two policies are named ${name}. Give one a name of its own.`);
   }
   const alwaysWriteReady = definition.controllers.filter((each) => writesReady(each) && !each.select && !each.isMine);
-  for (const [id, rivals] of Map.groupBy(alwaysWriteReady, (each) => kindId(each.kind))) {
-    if (rivals.length > 1) {
-      const names = rivals.map((each) => each.name).join(" and ");
+  for (const [id, writers] of Map.groupBy(alwaysWriteReady, (each) => kindId(each.kind))) {
+    if (writers.length > 1) {
+      const names = writers.map((each) => each.name).join(" and ");
       throw new Error(`Controllers ${names} would both write Ready on ${id}. Give all but one a guestCondition.`);
     }
   }
-  requireWired(definition);
-  for (const [name, namesakes] of Map.groupBy(choicesOf(definition), (each) => each.name)) {
+  requireValidHandlers(definition);
+  for (const [name, sameName] of Map.groupBy(choicesOf(definition), (each) => each.name)) {
     requireLabel("A group's name", name, 40);
-    if (namesakes.length > 1) throw new Error(`The group ${name} has the name of a controller outside it. Rename one.`);
+    if (sameName.length > 1) throw new Error(`The group ${name} has the name of a controller outside it. Rename one.`);
   }
   return definition;
 }
@@ -50,8 +50,8 @@ export function choose(whole: Operator, names: readonly string[]): Operator {
   }
   const chosen = choices.filter((choice) => choice.names.some((name) => names.includes(name)));
   for (const one of chosen) {
-    const rival = chosen.find((other) => areRivals(one, other));
-    if (rival) throw new Error(`${one.name} and ${rival.name} cannot run together. Choose one.`);
+    const conflicting = chosen.find((other) => areRivals(one, other));
+    if (conflicting) throw new Error(`${one.name} and ${conflicting.name} cannot run together. Choose one.`);
   }
   return operator({ ...whole, ...membersChosen(whole, chosen), groups: {}, chosen: names });
 }

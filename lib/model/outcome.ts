@@ -9,7 +9,7 @@ export type Outcome =
   | { kind: "waiting"; verdict?: Verdict }
   /** The spec is invalid or asks for the impossible. */
   | { kind: "rejected"; verdict: Verdict }
-  /** The API server refused a write. A policy, a webhook or a quota can change its mind, and wakes nobody. */
+  /** The API server refused a write. It is retried, since a change to a policy, webhook or quota wakes nothing. */
   | { kind: "refused"; verdict: Verdict }
   /** The operator lacks a right. */
   | { kind: "forbidden"; verdict: Verdict }
@@ -18,7 +18,7 @@ export type Outcome =
   /** Controller code was skipped, since it has ended its process three times. */
   | { kind: "crashed" }
   | { kind: "paused"; annotation: string }
-  /** Its controller's concurrency limit has no place free. It is run when its turn comes. */
+  /** Its controller's concurrency limit is reached. It is requeued when a place is free. */
   | { kind: "queued" }
   /** Another operator's object. `withdrawal` replaces a Ready that an earlier run wrote. */
   | { kind: "foreign"; withdrawal?: Verdict | undefined }

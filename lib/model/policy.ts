@@ -12,7 +12,7 @@ interface LabelSelector {
   }[];
 }
 
-/** An object on its way in. A new one may have no name yet. */
+/** An object in admission. A new one may have no name yet. */
 type Submitted<K extends Kind> = Omit<Decoded<K>, "metadata"> & { metadata: Partial<Metadata> };
 
 /**
@@ -36,9 +36,12 @@ interface PolicyOptions<Self extends Kind, Reads extends Kind> {
   name: string;
   /** While the policy cannot be reached, or throws: "Fail" refuses the write, and "Ignore" lets it through. */
   failurePolicy: "Fail" | "Ignore";
-  /** The labels of the namespaces in which it holds. */
+  /** Selects the namespaces in which it applies. */
   namespaceSelector?: LabelSelector;
-  /** Holds in kube-system, kube-node-lease and the operator's own namespace too, where it can keep itself from starting. */
+  /**
+   * Also applies in kube-system, kube-node-lease and the operator's namespace, where it can block the operator's own
+   * pods.
+   */
   includeSystemNamespaces?: boolean;
   /** The kinds that it may read. They yield its RBAC. */
   reads?: readonly Reads[];

@@ -25,7 +25,7 @@ export interface ReadSet {
   reads: readonly Read[];
   /** The resourceVersion of the object just before a run wrote this set. An edit or an old copy has the wrong one. */
   after?: string | undefined;
-  /** What a run leaves for the next. A change to it wakes nothing. */
+  /** Data that a run stores for the next run. A change to it wakes nothing. */
   memo?: JsonObject | undefined;
 }
 
@@ -79,7 +79,7 @@ function formatEntry(read: Read): string {
   return `${kindId(read)}/${version}/${read.namespace}/${read.labels ? pairsOf(read.labels).sort().join() : read.name}`;
 }
 
-/** Equal for two reads that the same changes concern. */
+/** Equal for two reads that are woken by the same changes. */
 export const readId = (read: Read) => `${fieldOf(read)} ${formatEntry(read)}`;
 
 function parseEntry(text: string, field: Field, version: string | undefined): Read[] {
@@ -115,7 +115,7 @@ function withoutCovered(reads: readonly Read[]): Read[] {
     const wider = [listOf(read, read.namespace), listOf(read, "")];
     if (read.existence) wider.push({ ...read, existence: false });
     if (!read.owned && wider.map(readId).some((each) => each !== id && unique.has(each))) return [];
-    // A run that saw two versions may have acted on either.
+    // If a run saw two versions, record neither, since it may have acted on either.
     const [version = "", other] = new Set(same.flatMap((each) => each.version ?? []));
     return [{ ...read, version: other === undefined && VERSION.test(version) ? version : undefined }];
   });

@@ -15,7 +15,7 @@ export function conditionOf(object: { status?: unknown }, type: string): Conditi
 }
 
 /**
- * Another object's Ready as a verdict. It is pending while that status speaks of an older spec.
+ * Another object's Ready as a verdict. It is pending while that status is from an older generation.
  *
  * @example
  * ctx.mark("DatabaseReady", readiness(await ctx.apply(Database, database)));

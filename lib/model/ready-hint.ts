@@ -1,6 +1,6 @@
 import type { Controller } from "./controller.ts";
 
-/** Whether a controller's objects are counted by their Ready. A guest's are counted by their own controller. */
+/** Whether the relay counts this controller's objects by Ready. One with a `guestCondition` would count them twice. */
 export function isCounted({ kind, guestCondition }: Controller): boolean {
   return kind.definition !== undefined && !guestCondition;
 }

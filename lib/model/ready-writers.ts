@@ -2,7 +2,7 @@ import { isJsonObject, type ManagedFields, type Metadata } from "./object.ts";
 
 // Who wrote an object's Ready, from its managed fields. A writer owns only the fields whose value it changed.
 
-const SAYING = ["f:status", "f:reason", "f:message", "f:observedGeneration"];
+const CONDITION_FIELDS = ["f:status", "f:reason", "f:message", "f:observedGeneration"];
 
 /** A list that the CRD does not make a map is owned whole, and shows no keys. */
 function ownsCondition({ fieldsV1 }: ManagedFields, type: string): boolean {
@@ -10,7 +10,10 @@ function ownsCondition({ fieldsV1 }: ManagedFields, type: string): boolean {
   const conditions = isJsonObject(status) ? status["f:conditions"] : undefined;
   if (!isJsonObject(conditions)) return false;
   const condition = conditions[`k:${JSON.stringify({ type })}`];
-  return Object.keys(conditions).length === 0 || (isJsonObject(condition) && SAYING.some((key) => key in condition));
+  return (
+    Object.keys(conditions).length === 0 ||
+    (isJsonObject(condition) && CONDITION_FIELDS.some((key) => key in condition))
+  );
 }
 
 export function statusWritesOf({ managedFields = [] }: Metadata, manager: string): ManagedFields[] {

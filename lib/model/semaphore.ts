@@ -4,14 +4,14 @@ import * as z from "zod";
 
 const waiter = z.object({
   key: z.string(),
-  /** What the run that had to wait was asked with, for the run that follows. */
+  /** Copied from the request that had to wait, for the run that follows. */
   attempt: z.int().min(0).optional(),
   due: z.int().min(0).optional(),
   crashes: z.int().min(0).optional(),
   resync: z.boolean().optional(),
-  /** When it was told that a place is kept for it. */
+  /** When it was requeued, with a place reserved for it. */
   called: z.number().optional(),
-  /** It did not come in time. It stays where it is in the line, but no place is kept for it. */
+  /** It did not run in time. It keeps its position among the waiters, but no place is reserved for it. */
   late: z.boolean().optional(),
 });
 
@@ -29,7 +29,7 @@ export type Holder = Semaphore["running"][number];
 export const EMPTY: Semaphore = { v: 1, running: [], waiting: [] };
 export const KEPT_FOR_MS = 10_000;
 export const FORGOTTEN_AFTER_MS = 120_000;
-/** About 1,000 keys. Every change writes the whole line. */
+/** About 1,000 keys. Every change rewrites the whole list. */
 const MOST_BYTES = 64 * 1024;
 
 export interface Limit {
@@ -39,11 +39,11 @@ export interface Limit {
 
 export interface Change {
   semaphore: Semaphore;
-  /** Those that must be run now. */
+  /** The waiters to requeue now. */
   called: Waiter[];
 }
 
-/** Drops the holders whose time is up, and calls a waiter for each free place. */
+/** Drops expired holders, and picks a waiter to requeue for each free place. */
 export function advance(before: Semaphore, { max, now }: Limit): Change {
   const running = before.running.filter(({ until }) => until > now);
   const called: Waiter[] = [];
@@ -56,10 +56,12 @@ export function advance(before: Semaphore, { max, now }: Limit): Change {
   return { semaphore: { v: 1, running, waiting }, called };
 }
 
-/** Gives a run a place if one is free after those ahead of it, and else puts it in line, if that has room. */
+/**
+ * Gives a run a place if one is left after earlier waiters. Otherwise adds it to the waiters, unless that list is full.
+ */
 export function enter(before: Semaphore, asking: Waiter, holder: Holder, limit: Limit): Change {
   const live = before.running.filter(({ until }) => until > limit.now);
-  // A key never runs twice at once, so a place in its name is that of a run which died.
+  // A key never runs twice at once, so a place held under this key belongs to a run that died.
   const running = live.filter(({ key }) => key !== asking.key);
   const index = before.waiting.findIndex(({ key }) => key === asking.key);
   const ahead = before.waiting.slice(0, index < 0 ? undefined : index).filter(({ late }) => !late).length;
@@ -91,8 +93,8 @@ export function leave(before: Semaphore, { key, run }: Holder, limit: Limit): Ch
 }
 
 /**
- * Keeps the line moving past waiters that did not come, and those in `lost`, which no longer want a place. Each is called
- * once more, since its first call may have been lost, or it may want a place again.
+ * Skips waiters that did not run in time, and drops those in `lost`, which no longer want a place. Each is requeued
+ * once more, since its first message may have been lost, or it may want a place again.
  */
 export function inspect(before: Semaphore, lost: ReadonlySet<string>, limit: Limit): Change {
   const again: Waiter[] = [];

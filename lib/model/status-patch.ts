@@ -36,7 +36,7 @@ function isCondition(value: unknown): value is Condition {
 function withConditions(given: unknown, stored: unknown, stamp: Stamp): Condition[] {
   let conditions = listOf(stored) as Condition[];
   for (const each of Array.isArray(given) ? given : [given]) {
-    // Another writer's condition, passed through, still speaks of the generation that it saw.
+    // Another writer's unchanged condition keeps its own observedGeneration.
     if (conditions.some((old) => isDeepStrictEqual(old, each))) continue;
     if (!isCondition(each))
       throw new TypeError('conditions takes a list, each with a type and the status "True", "False" or "Unknown".');
@@ -54,7 +54,10 @@ function isWithin(given: unknown, stored: unknown): boolean {
   return Object.entries(given).every(([field, value]) => field === "conditions" || isWithin(value, stored[field]));
 }
 
-/** The stored item that a given one stands for: by name, as a Gateway's listeners, or else by all but its conditions. */
+/**
+ * The stored item that matches a given one: an equal item, else one equal but for its conditions, else one of the same
+ * name.
+ */
 function counterpartOf(item: unknown, stored: unknown[]): unknown {
   const name = isJsonObject(item) ? item.name : undefined;
   return (

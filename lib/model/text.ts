@@ -16,7 +16,7 @@ export function show(value: unknown): string {
   }
 }
 
-/** An error's message, followed by those of its causes, which is where fetch and sockets put the news. It never throws. */
+/** An error's message, followed by those of its causes, where fetch and sockets put the details. It never throws. */
 export function describeError(error: unknown, depth = 0): string {
   try {
     if (typeof error === "string" && error) return error;

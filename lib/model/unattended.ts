@@ -6,8 +6,8 @@ import { wroteCondition } from "./ready-writers.ts";
 import { isSelected, matchesSelector, type Scope } from "./selector.ts";
 
 /**
- * The field manager that withdraws a Ready. Relays do not answer another Levelset operator, but they answer this name,
- * so an operator that has taken the object meanwhile writes its own Ready again.
+ * The field manager that sets an abandoned Ready to Unknown. Relays ignore status writes by other Levelset operators,
+ * but not by this manager, so an operator that has taken the object meanwhile writes its own Ready again.
  */
 export const WITHDRAWER = "levelset.withdrawn";
 
@@ -30,14 +30,17 @@ export function isUnattended(controller: Controller, scope: Scope, metadata: Met
   return !hasStatus && speaksFor(controller, scope, metadata);
 }
 
-/** Shards of one operator share a field manager, so each run leaves this in its memo to say which of them it was. */
+/** Identifies a shard by its selector. Shards share a field manager, so each run records this in its memo. */
 export function shardOf({ selector }: Scope): string | undefined {
   return selector?.length ? digest(JSON.stringify(selector), 8) : undefined;
 }
 
 const memoIn = ({ uid, annotations }: Metadata, key: string) => openReadSet(uid, annotations?.[key]).memo;
 
-/** The scope in which we speak for an object. It has no selector if the object left it and no other shard has run it. */
+/**
+ * The scope in which we may write the object's Ready. The selector is dropped if the object has left it and no other
+ * shard has run it.
+ */
 export function scopeFor(scope: Scope, names: Names, metadata: Metadata): Scope {
   if (matchesSelector(scope.selector ?? [], metadata.labels)) return scope;
   const prefix = names.readSetAnnotation({ name: "" });

@@ -5,11 +5,11 @@ export interface Verdict {
   readonly status: Condition["status"];
   readonly reason?: string;
   readonly message?: string;
-  /** Shown as Unknown while the object is new, since what it lacks may be a moment behind it. */
+  /** Shown as Unknown while the object is new, since the object that it refers to may be created a moment later. */
   readonly missing?: boolean;
 }
 
-/** True. On a negative condition such as `HasErrors`, that is the bad news. */
+/** True. On a negative condition such as `HasErrors`, True means that there is a problem. */
 export function met(reason?: string, message?: string): Verdict {
   return { status: "True", reason, message };
 }

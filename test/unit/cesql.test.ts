@@ -3,12 +3,12 @@ import { globSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { parse } from "yaml";
 import { compile } from "../../functions/knative/cesql/compile.ts";
-import { CesqlError, likeness } from "../../functions/knative/cesql/values.ts";
+import { CesqlError, compileLike } from "../../functions/knative/cesql/values.ts";
 import { matcherFor } from "../../functions/knative/events/matching.ts";
 import { readEvent } from "../../functions/knative/events/read-event.ts";
 
 const event = { type: "order.paid", total: "120", gift: "TRUE", "2nd": "x", note: "it's 5% off" };
-const isLike = (text, pattern) => likeness(pattern)(text);
+const isLike = (text, pattern) => compileLike(pattern)(text);
 const evaluate = (text) => compile(text)((name) => event[name]);
 
 test("expressions have the values that CloudEvents SQL gives them", () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { doubtAbout } from "../../functions/jaeger/children/jobs.ts";
+import { reasonToSuspend } from "../../functions/jaeger/children/jobs.ts";
 import { servicesFor } from "../../functions/jaeger/children/network.ts";
 import { planFor, podsOf } from "../../functions/jaeger/children/plan.ts";
 import { ELASTICSEARCH, envOf, instance, PRODUCTION, podOf, STREAMING } from "../support/jaeger.ts";
@@ -116,9 +116,9 @@ test("options on components start no rollover, and a cleaner that would miss the
   const spec = (options) => instance({ ...PRODUCTION, collector: { options } }).spec;
   const { setupJob, cronJobs } = plan(spec({ "es.use-aliases": true, "es.index-prefix": "prod" }));
   assert.deepEqual([setupJob, cronJobs.length, envOf(main(cronJobs[1]))], [undefined, 2, {}]);
-  assert.match(doubtAbout(cronJobs[1], spec({ "es.index-prefix": "prod" }), new Set()), /another es.index-prefix/);
-  assert.match(doubtAbout(cronJobs[1], spec({}), new Set(["ES_INDEX_PREFIX"])), /another es.index-prefix/);
-  assert.equal(doubtAbout(cronJobs[1], spec({ "es.use-aliases": true }), new Set()), undefined);
+  assert.match(reasonToSuspend(cronJobs[1], spec({ "es.index-prefix": "prod" }), new Set()), /another es.index-prefix/);
+  assert.match(reasonToSuspend(cronJobs[1], spec({}), new Set(["ES_INDEX_PREFIX"])), /another es.index-prefix/);
+  assert.equal(reasonToSuspend(cronJobs[1], spec({ "es.use-aliases": true }), new Set()), undefined);
 });
 
 test("Spark gets only its own volumes, and every scheduled run has a deadline", () => {

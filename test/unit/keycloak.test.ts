@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { baselineOf, nextBaseline, storedIn } from "../../functions/keycloak/baseline.ts";
 import { configurationOf } from "../../functions/keycloak/configuration.ts";
-import { troubleOf } from "../../functions/keycloak/health.ts";
+import { rolloutVerdictOf } from "../../functions/keycloak/health.ts";
 import { DEFAULT_IMAGE, RELEASE, releaseOf } from "../../functions/keycloak/image.ts";
 import { importPodOf, mayShareDatabase, realmSecretOf } from "../../functions/keycloak/import-job.ts";
 import { Keycloak, KeycloakRealmImport } from "../../functions/keycloak/kinds.ts";
@@ -521,7 +521,7 @@ test("every kind of reference in a pod is found, and an optional one may be abse
 
 test("a pod that is only starting or waiting for a node raises no alarm", () => {
   const live = { metadata: { name: "sso", generation: 1 }, spec: { replicas: 1 }, status: { observedGeneration: 1 } };
-  const verdictFor = (status) => troubleOf(live, [{ metadata: { name: "sso-0" }, status }]);
+  const verdictFor = (status) => rolloutVerdictOf(live, [{ metadata: { name: "sso-0" }, status }]);
   const container = (rest) => ({ containerStatuses: [{ name: "keycloak", restartCount: 0, ...rest }] });
   assert.equal(verdictFor(container({ state: { waiting: { reason: "ContainerCreating" } } })).status, "Unknown");
   const unschedulable = { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "No memory." };

@@ -3,11 +3,11 @@ import type { DaemonSet, Deployment, Desired, Job, Stored } from "levelset";
 import { isObject } from "../options.ts";
 import { checksumOf } from "./configuration.ts";
 
-// Each of these returns `desired` itself when the live child asks for no change.
+// These are `adapt` functions for `ctx.apply`. Each returns `desired` itself if it has nothing to change.
 
 type Workload = typeof Deployment | typeof DaemonSet;
 
-/** Upstream's selectors hold the user's labels too. They cannot change, so the pods must go on matching them. */
+/** Upstream's selectors include the user's labels. A selector is immutable, so the pods must keep those labels. */
 export function keepSelector<W extends Desired<Workload>>(desired: W, live: Stored<Workload>): W {
   const selector = live.spec?.selector;
   if (!desired.spec || !selector || isDeepStrictEqual(selector, desired.spec.selector)) return desired;
@@ -17,8 +17,8 @@ export function keepSelector<W extends Desired<Workload>>(desired: W, live: Stor
 }
 
 /**
- * Dropping a count that we once applied would reset it to one. So it stays until an autoscaler writes its own, which
- * takes the field from us. Zero does not stay, because no autoscaler starts from there.
+ * Omitting `replicas` after applying it would reset it to 1, so keep applying it until an autoscaler takes over the
+ * field. 0 is not kept, because an autoscaler does not scale up from 0.
  */
 export function keepReplicas(
   desired: Desired<typeof Deployment>,
@@ -35,16 +35,16 @@ export function keepReplicas(
 
 const MADE_FOR = "levelset.dev/made-for";
 
-/** A Job's pod cannot change. Upstream's Job stands for the one that we would have made, until that one changes. */
-export function stampJob(job: Desired<typeof Job>) {
+/** A Job's pod template is immutable. An adopted Job keeps its template until the one that we generate changes. */
+export function withPodChecksum(job: Desired<typeof Job>) {
   const checksum = checksumOf(job.spec?.template);
-  const stamped = (value: string) => ({ ...job, metadata: { ...job.metadata, annotations: { [MADE_FOR]: value } } });
+  const annotated = (value: string) => ({ ...job, metadata: { ...job.metadata, annotations: { [MADE_FOR]: value } } });
   const adopted = `adopted-${checksum}`;
   return {
-    desired: stamped(checksum),
+    desired: annotated(checksum),
     adapt(desired: Desired<typeof Job>, live: Stored<typeof Job>): Desired<typeof Job> {
       if (!live.spec || (live.metadata.annotations?.[MADE_FOR] ?? adopted) !== adopted) return desired;
-      return { ...stamped(adopted), spec: { ...job.spec, template: live.spec.template } };
+      return { ...annotated(adopted), spec: { ...job.spec, template: live.spec.template } };
     },
   };
 }

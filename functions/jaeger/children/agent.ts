@@ -2,15 +2,15 @@ import type { DaemonSet, Desired } from "levelset";
 import { AGENT_IMAGE } from "../images.ts";
 import type { Instance } from "../kind.ts";
 import { argsOf, flagsOf, withDefaults } from "../options.ts";
-import { flagsFor, hostOf } from "../topology.ts";
+import { componentFor, flagsFor } from "../topology.ts";
 import { dnsName, metadataOf, selectorOf } from "./names.ts";
 import { podTemplate, settingsOf } from "./pod.ts";
-import { AGENT_PORTS, adminPort, COLLECTOR_GRPC, containerPorts, listening, probesOn } from "./ports.ts";
+import { AGENT_PORTS, adminPort, COLLECTOR_GRPC, containerPorts, listenPort, probesOn } from "./ports.ts";
 
-/** What the agent is, as a sidecar and in the DaemonSet alike. */
+/** The agent's image, arguments and ports, shared by the sidecar and the DaemonSet. */
 export function agentProgram({ metadata, spec }: Instance, tags?: string) {
-  // A headless Service leads straight to the pods, so its own port number does not count.
-  const port = listening(COLLECTOR_GRPC, flagsFor(spec, hostOf(spec, "collector")));
+  // A headless Service resolves to the pods, so use the container's port and not the Service's.
+  const port = listenPort(COLLECTOR_GRPC, flagsFor(spec, componentFor(spec, "collector")));
   const collector = `dns:///${dnsName(metadata.name, "-collector-headless")}.${metadata.namespace}.svc:${port}`;
   const flags = withDefaults(flagsOf(spec.agent?.options), {
     "reporter.grpc.host-port": collector,
@@ -20,7 +20,7 @@ export function agentProgram({ metadata, spec }: Instance, tags?: string) {
     image: spec.agent?.image || AGENT_IMAGE,
     args: argsOf(flags),
     ports: containerPorts([...AGENT_PORTS, adminPort("agent")], flags),
-    admin: listening(adminPort("agent"), flags),
+    admin: listenPort(adminPort("agent"), flags),
   };
 }
 

@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { type ConfigMap, type Desired, stringifyJson } from "levelset";
 import type { Instance, Spec } from "../kind.ts";
 import { flagsOf, isObject, isOn } from "../options.ts";
-import { type Component, componentsOf, flagsFor, hostOf, jobsOf, storageOf } from "../topology.ts";
+import { type Component, componentFor, componentsOf, flagsFor, jobsOf, storageOf } from "../topology.ts";
 import { dnsName, metadataOf } from "./names.ts";
 
 function withSortedKeys(value: unknown): unknown {
@@ -26,7 +26,7 @@ function samplingOptions({ sampling }: Spec): object {
   return Object.keys(given).length > 0 ? given : { default_strategy: { type: "probabilistic", param: 1 } };
 }
 
-/** Shows the archive button where there is an archive, and hides the dependencies tab where nothing would fill it. */
+/** Shows the archive button if archive storage is on, and hides the dependencies tab if it would be empty. */
 function uiOptions(spec: Spec): object {
   const options = { ...spec.ui?.options };
   const storage = flagsOf(spec.storage.options);
@@ -42,20 +42,20 @@ function uiOptions(spec: Spec): object {
 export const FILES = [
   {
     key: "sampling",
-    job: "collector",
+    role: "collector",
     flag: "sampling.strategies-file",
     directory: "/etc/jaeger/sampling",
     contentOf: samplingOptions,
   },
-  { key: "ui", job: "query", flag: "query.ui-config", directory: "/etc/config", contentOf: uiOptions },
+  { key: "ui", role: "query", flag: "query.ui-config", directory: "/etc/config", contentOf: uiOptions },
 ] as const;
 
 /** The configuration files of a component, except where its options name a file of the user's own. */
 export function filesFor(jaeger: Instance, component: Component) {
   const { spec, metadata } = jaeger;
-  return FILES.flatMap(({ key, job, flag, directory, contentOf }) => {
+  return FILES.flatMap(({ key, role, flag, directory, contentOf }) => {
     const content = contentOf(spec);
-    const isWanted = hostOf(spec, job) === component && !flagsFor(spec, component).has(flag);
+    const isWanted = componentFor(spec, role) === component && !flagsFor(spec, component).has(flag);
     if (!isWanted || Object.keys(content).length === 0) return [];
     const name = `${metadata.name}-${key}-configuration`;
     const volumeName = dnsName(metadata.name, `-${key}-configuration-volume`);

@@ -7,14 +7,14 @@ import { DEFAULT_MAX_REPLICAS } from "../schema/spec.ts";
 import { INJECT, INJECTED, sidecarFor, withSidecar } from "../sidecar/sidecar.ts";
 import { backendOf, type Component, flagsFor, strategyOf } from "../topology.ts";
 import { CONFIGURATION, checksumOf, filesFor } from "./configuration.ts";
-import { fit, metadataOf, selectorOf } from "./names.ts";
+import { metadataOf, selectorOf, truncateName } from "./names.ts";
 import { envFromSecrets, envOf, meshAnnotations, podTemplate, type SecretKeys, settingsOf } from "./pod.ts";
 import {
   AGENT_PORTS,
   adminPort,
   collectorPorts,
   containerPorts,
-  listening,
+  listenPort,
   probesOn,
   QUERY_PORTS,
   takesOtlp,
@@ -25,8 +25,8 @@ type Section = NonNullable<Spec["allInOne"] & Spec["collector"] & Spec["query"]>
 
 const PLUGIN_MOUNT = { name: "plugin-volume", mountPath: "/plugin" };
 
-const collects = (component: Component) => component === "allInOne" || component === "collector";
-const answers = (component: Component) => component === "allInOne" || component === "query";
+const runsCollector = (component: Component) => component === "allInOne" || component === "collector";
+const runsQuery = (component: Component) => component === "allInOne" || component === "query";
 
 function nameOf({ metadata }: Instance, component: Component): string {
   return component === "allInOne" ? metadata.name : `${metadata.name}-${component}`;
@@ -37,10 +37,10 @@ function environmentOf(spec: Spec, component: Component, own: Section, flags: Fl
     SPAN_STORAGE_TYPE: backendOf(spec, component),
     METRICS_STORAGE_TYPE: own.metricsStorage?.type,
     PROMETHEUS_SERVER_URL: own.metricsStorage?.["server-url"],
-    JAEGER_DISABLED: answers(component) ? own.tracingEnabled === false : undefined,
-    COLLECTOR_ZIPKIN_HOST_PORT: collects(component) ? ":9411" : undefined,
-    // Variables, because a release from before OTLP would exit at the flags.
-    ...(collects(component) &&
+    JAEGER_DISABLED: runsQuery(component) ? own.tracingEnabled === false : undefined,
+    COLLECTOR_ZIPKIN_HOST_PORT: runsCollector(component) ? ":9411" : undefined,
+    // Set as variables, because releases without OTLP exit on unknown flags.
+    ...(runsCollector(component) &&
       takesOtlp(flags) && {
         COLLECTOR_OTLP_ENABLED: true,
         COLLECTOR_OTLP_GRPC_HOST_PORT: "0.0.0.0:4317",
@@ -51,7 +51,7 @@ function environmentOf(spec: Spec, component: Component, own: Section, flags: Fl
 
 function rolloutOf({ strategy = { type: "Recreate" } }: Section) {
   if (strategy.type === "Recreate") return strategy;
-  // Left to the API server, these defaults would be nobody's to remove, and would forbid a return to Recreate.
+  // If the API server defaulted these, no field manager would own them, and they would block a change back to Recreate.
   return {
     type: "RollingUpdate",
     rollingUpdate: { maxSurge: "25%", maxUnavailable: "25%", ...strategy.rollingUpdate },
@@ -65,13 +65,13 @@ function templateOf(jaeger: Instance, component: Component, own: Section, labels
     flagsFor(spec, component),
     Object.fromEntries(files.map(({ flag, path }) => [flag, path])),
   );
-  const admin = listening(adminPort(component), flags);
+  const admin = listenPort(adminPort(component), flags);
   const probes = probesOn(admin);
   const plugin = backendOf(spec, component) === "grpc-plugin" ? spec.storage.grpcPlugin?.image : undefined;
   const ports = [
     ...(component === "allInOne" ? AGENT_PORTS : []),
-    ...(collects(component) ? collectorPorts(flags) : []),
-    ...(answers(component) ? QUERY_PORTS : []),
+    ...(runsCollector(component) ? collectorPorts(flags) : []),
+    ...(runsQuery(component) ? QUERY_PORTS : []),
     adminPort(component),
   ];
   const { volumeMounts, securityContext } = settingsOf(jaeger, own).container;
@@ -114,7 +114,7 @@ export function deploymentFor(
   const role = component === "allInOne" ? "all-in-one" : component;
   const { labels } = metadataOf(jaeger, name, role, settingsOf(jaeger, own).labels);
   const template = templateOf(jaeger, component, own, labels);
-  const annotations = meshAnnotations(listening(adminPort(component), flagsFor(jaeger.spec, component)));
+  const annotations = meshAnnotations(listenPort(adminPort(component), flagsFor(jaeger.spec, component)));
   const spec = {
     replicas: own.replicas,
     selector: { matchLabels: selectorOf(jaeger, name, role) },
@@ -123,13 +123,13 @@ export function deploymentFor(
   };
   if (component !== "query" || own.tracingEnabled === false) return { metadata: { name, labels, annotations }, spec };
 
-  // The query service traces itself. Building its agent in spares it the second rollout that injection would cost.
+  // The query service traces itself. Adding its agent here avoids the second rollout that injection causes.
   const sidecar = sidecarFor(jaeger, { name, namespace: jaeger.metadata.namespace }, template);
   const { pod } = withSidecar(template.spec, sidecar, { inherits: (_, variable) => secretKeys.has(variable) });
   return {
     metadata: {
       name,
-      labels: { ...labels, [INJECTED]: fit(jaeger.metadata.name) },
+      labels: { ...labels, [INJECTED]: truncateName(jaeger.metadata.name) },
       annotations: { ...annotations, [INJECT]: jaeger.metadata.name },
     },
     spec: { ...spec, template: { ...template, spec: pod } },

@@ -6,19 +6,19 @@ import type { SecretKeys } from "./pod.ts";
 
 const DEFAULT_KEYSPACE = "jaeger_v1_test";
 
-/** An option of Jaeger's, as a job gets it. */
+/** Looks up a Jaeger option for a job. */
 export type Setting = (flag: string) => string | undefined;
 
-/** Without the option, the address is a key of the storage Secret, which Kubernetes puts in its place. */
+/** If `es.server-urls` is unset, refers to the storage Secret's key, which Kubernetes expands. */
 function settingFrom(flags: Flags, secretKeys: SecretKeys): Setting {
   const fromSecret = secretKeys.has("ES_SERVER_URLS") ? "$(ES_SERVER_URLS)" : undefined;
   return (flag) => flagValue(flags, flag) || (flag === "es.server-urls" ? fromSecret : undefined);
 }
 
-/** For CronJobs. As upstream, an option on a component never points them at other data. */
+/** Options for CronJobs. As upstream, these come from `storage.options` only, and never from a component. */
 export const storageSetting = (spec: Spec, keys: SecretKeys) => settingFrom(flagsOf(spec.storage.options), keys);
 
-/** For the Job that prepares storage, which deletes nothing, and is of use only where spans are written. */
+/** Options for the setup Job, which must prepare the storage that spans are written to. It deletes nothing. */
 export const writerSetting = (spec: Spec, keys: SecretKeys) => settingFrom(writerFlags(spec), keys);
 
 export function secondsOf(duration: string | undefined): number | undefined {

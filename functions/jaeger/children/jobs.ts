@@ -15,7 +15,7 @@ import {
   storageSetting,
   writerSetting,
 } from "./job-environment.ts";
-import { dnsName, fit, metadataOf } from "./names.ts";
+import { dnsName, metadataOf, truncateName } from "./names.ts";
 import { envFromSecrets, envOf, type PodSpec, podTemplate, type SecretKeys, settingsOf } from "./pod.ts";
 
 export const NIGHTLY = "55 23 * * *";
@@ -43,7 +43,7 @@ interface Task {
 }
 
 function partsOf(jaeger: Instance, own: Common & { image?: string }, task: Task, nameLimit?: number) {
-  const name = fit(jaeger.metadata.name, task.suffix, nameLimit);
+  const name = truncateName(jaeger.metadata.name, task.suffix, nameLimit);
   const metadata = metadataOf(jaeger, name, task.component, settingsOf(jaeger, own).labels);
   const template = podTemplate(jaeger, own, {
     labels: metadata.labels,
@@ -81,7 +81,7 @@ function rolloverProgram(spec: Spec, setting: Setting, action: string) {
 }
 
 export const rolloverNames = ({ metadata }: Instance) =>
-  ["-es-rollover", "-es-lookback"].map((suffix) => fit(metadata.name, suffix, CRON_JOB_NAME_LIMIT));
+  ["-es-rollover", "-es-lookback"].map((suffix) => truncateName(metadata.name, suffix, CRON_JOB_NAME_LIMIT));
 
 export function cronJobsFor(jaeger: Instance, secretKeys: SecretKeys): Desired<typeof CronJob>[] {
   const { spec } = jaeger;
@@ -125,8 +125,15 @@ export function cronJobsFor(jaeger: Instance, secretKeys: SecretKeys): Desired<t
   ].filter((each) => each !== false);
 }
 
-/** Why this CronJob should not start: it is the cleaner, and the indices that it would delete are not this Jaeger's. */
-export function doubtAbout({ metadata }: Desired<typeof CronJob>, spec: Spec, keys: SecretKeys): string | undefined {
+/**
+ * Why this CronJob must be suspended: it is the index cleaner, and would delete indices that this Jaeger does not
+ * write.
+ */
+export function reasonToSuspend(
+  { metadata }: Desired<typeof CronJob>,
+  spec: Spec,
+  keys: SecretKeys,
+): string | undefined {
   if (metadata.labels?.["app.kubernetes.io/component"] !== CLEANER) return undefined;
   const [cleaned, written] = [storageSetting(spec, keys), writerSetting(spec, keys)];
   const differing = ["es.server-urls", "es.index-prefix"].filter((flag) => cleaned(flag) !== written(flag));

@@ -4,8 +4,8 @@ import { INJECT } from "../sidecar/sidecar.ts";
 import { CONFIGURATION } from "./configuration.ts";
 import type { Container, PodSpec } from "./pod.ts";
 
-// Any difference in a pod template restarts its pods, which empties memory storage. Upstream's templates differ from
-// ours in ways that mean nothing, so there the live one wins.
+// Any change to a pod template restarts its pods, which empties memory storage. So where upstream's template differs
+// from ours with no effect, as in the order of a list, keep the live one.
 
 type Workload = typeof Deployment | typeof DaemonSet;
 
@@ -15,7 +15,7 @@ function inLiveOrder<T extends { name?: string }>(desired: T[] | undefined, live
   return desired?.toSorted((a, b) => place(a) - place(b));
 }
 
-/** Upstream also passes on its own proxy, without which storage may be out of reach. */
+/** Also keeps the proxy variables that upstream added, since storage may be unreachable without them. */
 export function keepContainer(desired: Container, live: Container | undefined): Container {
   const inherited = (live?.env ?? []).filter(
     ({ name, value }) =>
@@ -32,21 +32,22 @@ export function keepContainer(desired: Container, live: Container | undefined): 
 }
 
 export function keepPod(desired: PodSpec, live: PodSpec | undefined): PodSpec {
-  const namesake = ({ name }: Container) => live?.containers.find((each) => each.name === name);
+  const liveContainerOf = ({ name }: Container) => live?.containers.find((each) => each.name === name);
   return {
     ...desired,
-    containers: desired.containers.map((container) => keepContainer(container, namesake(container))),
+    containers: desired.containers.map((container) => keepContainer(container, liveContainerOf(container))),
     ...(desired.volumes && { volumes: inLiveOrder(desired.volumes, live?.volumes) }),
   };
 }
 
-/** Returns `desired` itself when the live workload asks for no change. */
+/** Returns `desired` itself if there is nothing to keep from the live workload. */
 export function keepPods<W extends Desired<Workload>>(desired: W, live: Stored<Workload>): W {
   const [ours, theirs] = [desired.spec?.template, live.spec?.template];
   if (!ours?.spec || !theirs) return desired;
   const { [CONFIGURATION]: checksum, ...annotations } = ours.metadata?.annotations ?? {};
   const had = theirs.metadata?.annotations ?? {};
-  // Upstream's pods carry no checksum. It waits on the workload, and moves to the pods when the files change.
+  // Upstream's pods have no checksum, and adding one would restart them. Keep it on the workload until the files
+  // change.
   const isWaiting = !had[CONFIGURATION] && (live.metadata.annotations?.[CONFIGURATION] ?? checksum) === checksum;
   const stamp = checksum ? { [CONFIGURATION]: checksum } : {};
   const inject = had[INJECT] && had[INJECT] === desired.metadata.annotations?.[INJECT] && { [INJECT]: had[INJECT] };

@@ -4,17 +4,17 @@ import type { Instance } from "../kind.ts";
 // Names and labels match those of upstream's operator, whose children we adopt.
 
 /** Shortens the instance's name and keeps the suffix. */
-export function fit(name: string, suffix = "", limit = 63): string {
+export function truncateName(name: string, suffix = "", limit = 63): string {
   return (name.slice(0, limit - suffix.length) + suffix).replace(/[.-]+$/, "");
 }
 
 /** For Services, containers and volumes, whose names take no dots. */
 export function dnsName(name: string, suffix = ""): string {
-  return childName(fit(name, suffix).replaceAll(".", "-"));
+  return childName(truncateName(name, suffix).replaceAll(".", "-"));
 }
 
 export function instanceLabels({ name }: { name: string }): Labels {
-  return { "app.kubernetes.io/instance": fit(name), "app.kubernetes.io/managed-by": "jaeger-operator" };
+  return { "app.kubernetes.io/instance": truncateName(name), "app.kubernetes.io/managed-by": "jaeger-operator" };
 }
 
 /** Whether Levelset has written this child. Upstream's lack its owner label. */
@@ -22,11 +22,11 @@ export function isOurs({ metadata }: { metadata: { labels?: Labels } }): boolean
   return Object.keys(metadata.labels ?? {}).some((key) => key.endsWith(".levelset.dev/owner"));
 }
 
-/** A selector cannot change, so it holds none of the user's labels, and the user's cannot replace these. */
+/** A selector is immutable, so it excludes the user's labels, and the user's labels cannot override these. */
 export function selectorOf(jaeger: Instance, name: string, component: string): Labels {
   return {
     ...instanceLabels(jaeger.metadata),
-    "app.kubernetes.io/name": fit(name),
+    "app.kubernetes.io/name": truncateName(name),
     "app.kubernetes.io/component": component,
   };
 }

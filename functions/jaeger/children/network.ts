@@ -2,17 +2,17 @@ import type { Desired, Ingress, Labels, Service } from "levelset";
 import { asText } from "../../kubernetes/as-text.ts";
 import type { Instance } from "../kind.ts";
 import { type Flags, flagValue } from "../options.ts";
-import { type Component, flagsFor, hostOf } from "../topology.ts";
+import { type Component, componentFor, flagsFor } from "../topology.ts";
 import { dnsName, metadataOf } from "./names.ts";
 import { settingsOf, withoutEmpty } from "./pod.ts";
-import { AGENT_PORTS, adminPort, collectorPorts, listening, type Port, QUERY_HTTP, QUERY_PORTS } from "./ports.ts";
+import { AGENT_PORTS, adminPort, collectorPorts, listenPort, type Port, QUERY_HTTP, QUERY_PORTS } from "./ports.ts";
 
-/** Clients keep the usual port numbers wherever options move the process's own. */
+/** A Service keeps the default port numbers. Only `targetPort` follows the options. */
 function servicePorts(ports: Port[], role: "collector" | "query" | "agent", host: Component, flags: Flags) {
   const entry = (port: Port, target = port) => ({
     name: port.serviceName,
     port: port.number,
-    targetPort: listening(target, flags),
+    targetPort: listenPort(target, flags),
     protocol: port.protocol,
   });
   return [...ports.map((port) => entry(port)), entry(adminPort(role), adminPort(host))];
@@ -61,8 +61,8 @@ function agentService(jaeger: Instance, selector: Labels): Desired<typeof Servic
 /** The Services in front of a component's pods. */
 export function servicesFor(jaeger: Instance, component: Component, selector: Labels): Desired<typeof Service>[] {
   return [
-    ...(hostOf(jaeger.spec, "collector") === component ? collectorServices(jaeger, component, selector) : []),
-    ...(hostOf(jaeger.spec, "query") === component ? [queryService(jaeger, component, selector)] : []),
+    ...(componentFor(jaeger.spec, "collector") === component ? collectorServices(jaeger, component, selector) : []),
+    ...(componentFor(jaeger.spec, "query") === component ? [queryService(jaeger, component, selector)] : []),
     ...(component === "allInOne" ? [agentService(jaeger, selector)] : []),
   ];
 }
@@ -72,7 +72,7 @@ export function ingressFor(jaeger: Instance): Desired<typeof Ingress> {
   const { hosts = [], tls = [], secretName, ingressClassName, pathType } = spec.ingress ?? {};
   const { labels, annotations } = settingsOf(jaeger, spec.ingress);
   const backend = { service: { name: dnsName(metadata.name, "-query"), port: { number: QUERY_HTTP.number } } };
-  const basePath = flagValue(flagsFor(spec, hostOf(spec, "query")), "query.base-path");
+  const basePath = flagValue(flagsFor(spec, componentFor(spec, "query")), "query.base-path");
   const match = pathType || "ImplementationSpecific";
   const path = basePath || (match === "ImplementationSpecific" ? undefined : "/");
   const http = { paths: [{ path, pathType: match, backend }] };

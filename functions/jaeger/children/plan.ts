@@ -8,7 +8,7 @@ import { metadataOf } from "./names.ts";
 import { ingressFor } from "./network.ts";
 import type { PodSpec, SecretKeys } from "./pod.ts";
 
-/** The children of an instance, but for its Services, which follow the live Deployments' selectors. */
+/** All children except the Services, whose selectors come from the live Deployments. */
 export function planFor(jaeger: Instance, secretKeys: SecretKeys = new Set()) {
   const { metadata, spec } = jaeger;
   const { dependencies, esIndexCleaner, esRollover } = spec.storage;
@@ -42,11 +42,11 @@ export function planFor(jaeger: Instance, secretKeys: SecretKeys = new Set()) {
 export type Plan = ReturnType<typeof planFor>;
 
 export function podsOf({ components, agent, setupJob, cronJobs }: Plan): (PodSpec | undefined)[] {
-  const runners = [
+  const workloads = [
     ...components.map(({ deployment }) => deployment),
     agent,
     setupJob,
     ...cronJobs.map(({ spec }) => spec?.jobTemplate),
   ];
-  return runners.map((each) => each?.spec?.template.spec);
+  return workloads.map((each) => each?.spec?.template.spec);
 }

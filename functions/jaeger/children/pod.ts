@@ -10,7 +10,7 @@ export type Volume = NonNullable<PodSpec["volumes"]>[number];
 /** The keys of the storage Secret. They are variables of every pod, unless `env` hides them. */
 export type SecretKeys = ReadonlySet<string>;
 
-/** The items of several lists. Of those with one identity, the first wins. */
+/** Concatenates lists, and keeps only the first item with each identity. */
 function distinct<T>(identity: (item: T) => unknown, ...lists: (readonly T[] | undefined)[]): T[] {
   const all = lists.flatMap((list) => list ?? []);
   return [...Map.groupBy(all, identity).values()].flatMap((same) => same.slice(0, 1));

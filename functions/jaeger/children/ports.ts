@@ -5,7 +5,7 @@ export interface Port {
   /** Its name in a Service, where a mesh reads the protocol from it. */
   serviceName: string;
   number: number;
-  /** The flag that moves it. */
+  /** The flag that changes its number. */
   flag?: string;
   protocol: "TCP" | "UDP";
 }
@@ -53,13 +53,13 @@ export function collectorPorts(flags: Flags): Port[] {
   ];
 }
 
-/** The number on which the process really listens. */
-export function listening({ flag, number }: Port, flags: Flags): number {
+/** The port that the process listens on, given its flags. */
+export function listenPort({ flag, number }: Port, flags: Flags): number {
   return Number(/(?:^|:)(\d+)$/.exec((flag && flagValue(flags, flag)) ?? "")?.[1]) || number;
 }
 
 export function containerPorts(ports: Port[], flags: Flags) {
-  return ports.map((port) => ({ name: port.name, containerPort: listening(port, flags), protocol: port.protocol }));
+  return ports.map((port) => ({ name: port.name, containerPort: listenPort(port, flags), protocol: port.protocol }));
 }
 
 export function probesOn(port: number) {

@@ -3,9 +3,9 @@ import { keepPod } from "./keep-pods.ts";
 
 type Wanted = Desired<typeof CronJob>;
 
-/** On a CronJob that we have suspended: why. */
+/** An annotation with the reason why the operator suspended a CronJob. */
 export const SUSPENDED = "levelset.dev/suspended";
-/** On a CronJob whose target we have set. From then on, only an edit of the Jaeger changes that target. */
+/** Marks a CronJob whose target came from the spec, and so may change with the spec. */
 export const FOLLOWS_SPEC = "levelset.dev/follows-spec";
 
 const TARGET_VARIABLES = [
@@ -39,19 +39,19 @@ function targetChanges(desired: Wanted, live: Stored<typeof CronJob>): string[] 
     .map(([name, value]) => `${name} from ${show(before.get(name))} to ${show(value)}`);
 }
 
-function stamped(cronJob: Wanted, why: string | undefined): Wanted {
+function annotated(cronJob: Wanted, why: string | undefined): Wanted {
   const annotations = { [FOLLOWS_SPEC]: "true", ...(why && { [SUSPENDED]: why }) };
   const spec = cronJob.spec && { ...cronJob.spec, ...(why && { suspend: true }) };
   return { ...cronJob, metadata: { ...cronJob.metadata, annotations }, spec };
 }
 
 /**
- * Suspends a CronJob that another operator or release made, if applying ours would point it at other data.
- * `doubt` keeps a job from starting, and does not stop one that already runs.
+ * Suspends a CronJob made by another operator or release if applying ours would point it at other data. `suspendReason`
+ * suspends a new CronJob or keeps one suspended, but does not suspend an active one.
  */
-export function guardCronJob(cronJob: Wanted, doubt?: string) {
+export function guardCronJob(cronJob: Wanted, suspendReason?: string) {
   return {
-    desired: stamped(cronJob, doubt),
+    desired: annotated(cronJob, suspendReason),
     adapt(_: Wanted, live: Stored<typeof CronJob>): Wanted {
       const [spec, pod] = [cronJob.spec, podOf(cronJob)];
       if (!spec?.jobTemplate.spec || !pod || !live.spec) return cronJob;
@@ -66,7 +66,7 @@ export function guardCronJob(cronJob: Wanted, doubt?: string) {
       const job = spec.jobTemplate.spec;
       const jobTemplate = { spec: { ...job, template: { ...job.template, spec: keepPod(pod, podOf(live)) } } };
       const wasSuspended = live.metadata.annotations?.[SUSPENDED] !== undefined;
-      return stamped({ ...cronJob, spec: { ...spec, jobTemplate } }, wasSuspended ? doubt : undefined);
+      return annotated({ ...cronJob, spec: { ...spec, jobTemplate } }, wasSuspended ? suspendReason : undefined);
     },
   };
 }

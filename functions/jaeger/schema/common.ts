@@ -17,7 +17,7 @@ import { leavesOf } from "../options.ts";
 
 export const count = z.int32().min(0);
 
-/** Charts write "" for a field that is not set, and Go reads it so. */
+/** Helm charts write "" for an unset field, and upstream treats it as unset. */
 function orEmpty(format: z.ZodString, expected: string) {
   return text.refine((value) => value === "" || format.safeParse(value).success, { params: { expected } });
 }

@@ -30,8 +30,8 @@ const writer = {
   nodeSelector: stringMap(),
 };
 
-const hasRoom = ({ minReplicas = 1, maxReplicas = DEFAULT_MAX_REPLICAS }) => minReplicas <= maxReplicas;
-const NO_ROOM = {
+const isValidRange = ({ minReplicas = 1, maxReplicas = DEFAULT_MAX_REPLICAS }) => minReplicas <= maxReplicas;
+const INVALID_RANGE = {
   path: ["minReplicas"],
   error: `may not exceed maxReplicas, which is ${DEFAULT_MAX_REPLICAS} unless set`,
 };
@@ -59,8 +59,8 @@ export const spec = fields(
       priorityClassName: text,
       lifecycle,
       terminationGracePeriodSeconds: z.int().min(0),
-    }).refine(hasRoom, NO_ROOM),
-    ingester: fields(writer).refine(hasRoom, NO_ROOM),
+    }).refine(isValidRange, INVALID_RANGE),
+    ingester: fields(writer).refine(isValidRange, INVALID_RANGE),
     query: fields({
       ...server,
       ...reader,

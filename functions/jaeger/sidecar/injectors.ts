@@ -10,17 +10,17 @@ import {
   type Uses,
 } from "levelset";
 import { keepContainer } from "../children/keep-pods.ts";
-import { fit } from "../children/names.ts";
+import { truncateName } from "../children/names.ts";
 import type { Container } from "../children/pod.ts";
 import { withKept } from "../kept.ts";
 import { type Instance, Jaeger } from "../kind.ts";
-import { choose, combine, type Injected, type Wish, wishOf } from "./choose.ts";
+import { choose, combine, type Injected, type InjectValue, injectValueOf } from "./choose.ts";
 import { type Settings, settings } from "./settings.ts";
 import { AGENT, INJECTED, type Sidecar, sidecarFor, withSidecar } from "./sidecar.ts";
 
-/** The annotation that lists what came with the agent, so that exactly that can go with it. */
+/** Lists the variables, volumes and pull secrets added with the agent, so that only those are removed with it. */
 const ADDED = "levelset.dev/jaeger-sidecar";
-const STAMP = "levelset.dev/jaeger-agent";
+const AGENT_ANNOTATION = "levelset.dev/jaeger-agent";
 
 type Target = Stored<typeof Deployment>;
 type Context = Pick<
@@ -32,29 +32,32 @@ const containersOf = (deployment: Target) => deployment.spec?.template.spec?.con
 const agentOf = (deployment: Target) => containersOf(deployment).find(({ name }) => name === AGENT);
 const injectedInto = ({ metadata }: Target) => metadata.labels?.[INJECTED];
 
-/** Jaeger's own Deployments are their controller's business, and an agent that the user wrote is the user's. */
-function isOffLimits(deployment: Target): boolean {
+/** Skips Deployments that are being deleted, belong to a Jaeger, or have an agent that the user wrote. */
+function isExcluded(deployment: Target): boolean {
   const { labels, deletionTimestamp } = deployment.metadata;
   // By label, since a restored one has no owner at first.
-  const isJaegers = labels?.["app.kubernetes.io/managed-by"] === "jaeger-operator";
+  const isJaegerChild = labels?.["app.kubernetes.io/managed-by"] === "jaeger-operator";
   const hasOwnAgent = !injectedInto(deployment) && agentOf(deployment) !== undefined;
-  return deletionTimestamp !== undefined || isJaegers || hasOwnAgent;
+  return deletionTimestamp !== undefined || isJaegerChild || hasOwnAgent;
 }
 
-/** The uid of the Deployment, which a restored copy does not have, and whether the Jaeger's spec chose the image. */
-function stampOf({ metadata }: Target) {
-  const [uid, image] = metadata.annotations?.[STAMP]?.split(" ") ?? [];
-  return { hasMet: uid === metadata.uid, imageWasChosen: image === "image" };
+/**
+ * The annotation holds the Deployment's uid, which differs on a restored copy, and whether the Jaeger's spec set the
+ * image.
+ */
+function agentAnnotationOf({ metadata }: Target) {
+  const [uid, image] = metadata.annotations?.[AGENT_ANNOTATION]?.split(" ") ?? [];
+  return { hasSeenJaeger: uid === metadata.uid, imageWasChosen: image === "image" };
 }
 
-function historyOf(deployment: Target): Injected | undefined {
+function injectedAgentOf(deployment: Target): Injected | undefined {
   const label = injectedInto(deployment);
   const args = agentOf(deployment)?.args?.join(" ") ?? "";
-  return label ? { label, args, hasMet: stampOf(deployment).hasMet } : undefined;
+  return label ? { label, args, hasSeenJaeger: agentAnnotationOf(deployment).hasSeenJaeger } : undefined;
 }
 
-/** A variable in `env` would hide the one that a container takes from a ConfigMap or a Secret. */
-async function inheritance(ctx: Context, deployment: Target) {
+/** Finds the variables that containers get through `envFrom`. An injected `env` entry would override them. */
+async function envFromCheck(ctx: Context, deployment: Target) {
   const inherited = new Set<string>();
   const reads = containersOf(deployment).flatMap(({ name, envFrom = [] }) =>
     envFrom.map(async ({ configMapRef, secretRef, prefix = "" }) => {
@@ -70,36 +73,43 @@ async function inheritance(ctx: Context, deployment: Target) {
   return ({ name }: Container, variable: string) => inherited.has(`${name}/${variable}`);
 }
 
-/** An agent that runs keeps its image, which may be a mirror's or another release's, until a Jaeger sets one. */
+/**
+ * A running agent keeps its image, which may be from a mirror or another release, until the Jaeger sets `agent.image`.
+ */
 function sidecarIn(deployment: Target, jaeger: Instance): Sidecar {
   const sidecar = sidecarFor(withKept(jaeger), deployment.metadata, deployment.spec?.template ?? {});
   const agent = agentOf(deployment);
-  const keepsImage = agent && !jaeger.spec.agent?.image && !stampOf(deployment).imageWasChosen;
+  const keepsImage = agent && !jaeger.spec.agent?.image && !agentAnnotationOf(deployment).imageWasChosen;
   const container = { ...keepContainer(sidecar.container, agent), ...(keepsImage && { image: agent.image }) };
   return { ...sidecar, container };
 }
 
 async function setAgent(ctx: Context, deployment: Target, jaeger: Instance | undefined): Promise<void> {
-  const inherits = jaeger && (await inheritance(ctx, deployment));
+  const inherits = jaeger && (await envFromCheck(ctx, deployment));
   await ctx.patch(Deployment, deployment.metadata.name, (live) => {
     const template = live.spec?.template;
-    if (!template?.spec || isOffLimits(live) || wishOf(live) !== wishOf(deployment)) return undefined;
+    if (!template?.spec || isExcluded(live) || injectValueOf(live) !== injectValueOf(deployment)) return undefined;
     const history = { added: live.metadata.annotations?.[ADDED]?.split(" "), inherits };
     const { pod, added } = withSidecar(template.spec, jaeger && sidecarIn(live, jaeger), history);
     const { containers, volumes = null, imagePullSecrets = null } = pod;
     const stamp = jaeger ? `${live.metadata.uid}${jaeger.spec.agent?.image ? " image" : ""}` : null;
     return {
       metadata: {
-        labels: { [INJECTED]: jaeger ? fit(jaeger.metadata.name) : null },
-        annotations: { [ADDED]: added.join(" ") || null, [STAMP]: stamp },
+        labels: { [INJECTED]: jaeger ? truncateName(jaeger.metadata.name) : null },
+        annotations: { [ADDED]: added.join(" ") || null, [AGENT_ANNOTATION]: stamp },
       },
       spec: { template: { spec: { containers, volumes, imagePullSecrets } } },
     };
   });
 }
 
-async function grant(ctx: Context, wish: Wish, deployments: Target[], injected?: Injected): Promise<void> {
-  const choice = wish === false ? undefined : await choose(ctx, wish, injected);
+async function injectInto(
+  ctx: Context,
+  requested: InjectValue,
+  deployments: Target[],
+  injected?: Injected,
+): Promise<void> {
+  const choice = requested === false ? undefined : await choose(ctx, requested, injected);
   if (choice && "reason" in choice) {
     ctx.event("Warning", choice.reason, choice.message);
     if (choice.keepsAgent) return;
@@ -126,16 +136,18 @@ export const deploymentInjector = controller(Deployment, {
   patches: [Deployment],
   crossNamespace: true,
   async reconcile(deployment, ctx) {
-    const [own, injected] = [wishOf(deployment), historyOf(deployment)];
-    // Any read would be recorded in an annotation, and so change a Deployment that is none of our business.
-    if ((!own && !injected) || isOffLimits(deployment)) return;
+    const [own, injected] = [injectValueOf(deployment), injectedAgentOf(deployment)];
+    // Return before any read: reads are recorded in an annotation, which would change an unrelated Deployment.
+    if ((!own && !injected) || isExcluded(deployment)) return;
     const needsNamespace = own === true || own === undefined;
     const namespace = needsNamespace ? await ctx.get(Namespace, deployment.metadata.namespace ?? "") : undefined;
-    await grant(ctx, combine(own, wishOf(namespace)), [deployment], injected);
+    await injectInto(ctx, combine(own, injectValueOf(namespace)), [deployment], injected);
   },
 });
 
-/** Gives the Deployments of an annotated namespace their first agent. Its label then hands them to the other injector. */
+/**
+ * Injects the first agent into the Deployments of an annotated Namespace. `deploymentInjector` maintains it after that.
+ */
 export const namespaceInjector = controller(Namespace, {
   name: "jaeger-sidecar-namespace",
   reads: [Jaeger, ConfigMap, Secret],
@@ -143,12 +155,12 @@ export const namespaceInjector = controller(Namespace, {
   patches: [Deployment],
   crossNamespace: true,
   async reconcile(namespace, ctx) {
-    const wish = wishOf(namespace);
-    if (!wish) return;
+    const requested = injectValueOf(namespace);
+    if (!requested) return;
     const deployments = await ctx.list(Deployment);
     const waiting = deployments.filter(
-      (each) => wishOf(each) === undefined && !injectedInto(each) && !isOffLimits(each),
+      (each) => injectValueOf(each) === undefined && !injectedInto(each) && !isExcluded(each),
     );
-    if (waiting.length > 0) await grant(ctx, wish, waiting);
+    if (waiting.length > 0) await injectInto(ctx, requested, waiting);
   },
 });

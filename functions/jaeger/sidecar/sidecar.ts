@@ -60,13 +60,13 @@ export function sidecarFor(
 }
 
 export interface History {
-  /** What the last call added, which is all that this one may change or remove. */
+  /** What the previous call added. Nothing else may be changed or removed. */
   added?: readonly string[];
   /** Whether a container gets a variable from elsewhere than `env`. */
   inherits?(container: Container, variable: string): boolean;
 }
 
-/** Gives a pod this sidecar, or none. What is there keeps its place, so that doing it again rolls nothing. */
+/** Adds, updates or removes the sidecar. Existing items keep their order, so repeating it causes no rollout. */
 export function withSidecar(pod: PodSpec, sidecar: Sidecar | undefined, history: History = {}) {
   const before = new Set(history.added);
   const added: string[] = [];
@@ -84,7 +84,7 @@ export function withSidecar(pod: PodSpec, sidecar: Sidecar | undefined, history:
   const containers = pod.containers.flatMap((container) => {
     if (container.name === AGENT) return sidecar?.container ?? [];
     const wanted = sidecar?.env.filter(({ name }) => !history.inherits?.(container, name));
-    // With its value, because a variable that the user has changed since is the user's.
+    // The id includes the value, so that a variable that the user has edited is left alone.
     const env = merge(container.env, wanted, ({ name, value }) => `env/${container.name}/${name}=${value}`);
     return { ...container, env };
   });

@@ -1,5 +1,5 @@
 import { FUNCTIONS, OPERATORS } from "./builtins.ts";
-import { asBoolean, asInteger, equals, fail, int32, likeness, negated, type Value } from "./values.ts";
+import { asBoolean, asInteger, compileLike, equals, fail, int32, negated, type Value } from "./values.ts";
 
 /** Gives an expression's value for one event's attributes, and throws a CesqlError at its first error. */
 export type Expression = (attribute: (name: string) => Value | undefined) => Value;
@@ -51,7 +51,7 @@ class Parser {
       const left = result;
       const isNegated = this.#take("NOT");
       if (this.#take("LIKE")) {
-        const isLike = likeness(unquote(this.#match(STRING) ?? this.#expected("a pattern in quotes")));
+        const isLike = compileLike(unquote(this.#match(STRING) ?? this.#expected("a pattern in quotes")));
         result = (event) => isLike(String(left(event))) !== isNegated;
       } else if (this.#take("IN")) {
         this.#require("(");

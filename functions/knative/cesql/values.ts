@@ -40,19 +40,22 @@ export function equals(value: Value, model: Value): boolean {
 
 const WILDCARDS: Readonly<Record<string, string>> = { "%": "%", _: "." };
 
-/** One regular expression for each stretch between two %. In a single one, a few % could backtrack for ever. */
-export function likeness(pattern: string): (text: string) => boolean {
+/**
+ * Compiles a LIKE pattern to one regular expression for each segment between %. A single one could backtrack
+ * exponentially.
+ */
+export function compileLike(pattern: string): (text: string) => boolean {
   const source = pattern.replace(
     /\\([%_])|./gsu,
     (letter, escaped?: string) => WILDCARDS[letter] ?? `\\u{${(escaped ?? letter).codePointAt(0)?.toString(16)}}`,
   );
-  const stretches = `^${source}$`.split("%").map((stretch) => new RegExp(stretch, "gsu"));
+  const segments = `^${source}$`.split("%").map((segment) => new RegExp(segment, "gsu"));
   return (text) => {
     let reached = 0;
-    return stretches.every((stretch) => {
-      stretch.lastIndex = reached;
-      const isFound = stretch.test(text);
-      reached = stretch.lastIndex;
+    return segments.every((segment) => {
+      segment.lastIndex = reached;
+      const isFound = segment.test(text);
+      reached = segment.lastIndex;
       return isFound;
     });
   };

@@ -7,7 +7,7 @@ import {
   type Uses,
   type Verdict,
 } from "levelset";
-import { areRestoredTogether, unauthenticated, waiverOf } from "./obstacles.ts";
+import { areRestoredTogether, unauthenticated, unauthenticatedAnnotationOf } from "./takeover-blockers.ts";
 
 export const EventPolicy = foreignKind("eventing.knative.dev/v1alpha1", "EventPolicy", { optional: true });
 
@@ -26,14 +26,14 @@ export const READ_FEATURES = {
 type Context = Pick<ReconcileContext<Uses<Kind, typeof EventPolicy>>, "list" | "getUnwatched" | "requeueAfter">;
 
 /**
- * Why a Broker or channel may not be opened to every sender, though its status shows no audience, as after a restore.
- * Knative admits an EventPolicy only while it checks all senders, so any one in the namespace counts.
+ * Why a Broker or channel must not accept unauthenticated events even though its status has no audience, as after a
+ * restore. Knative admits an EventPolicy only while OIDC is on, so any EventPolicy in the namespace counts.
  */
 export async function authenticationWanted(
   ctx: Context,
   object: KubeObject & { status?: { address?: unknown } },
 ): Promise<Verdict | undefined> {
-  if (waiverOf(object.metadata)) return undefined;
+  if (unauthenticatedAnnotationOf(object.metadata)) return undefined;
   const isOpen = Boolean(object.status?.address);
   // A restore may bring the policy a little later.
   const policy = (await ctx.list(EventPolicy)).find((each) => !isOpen || areRestoredTogether(each, object));

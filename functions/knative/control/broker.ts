@@ -6,21 +6,21 @@ import { isSame } from "../kinds/common.ts";
 import { withSinkOrRef } from "../kinds/destination.ts";
 import { BROKER_LABEL, KNATIVE_CLASS, LEVELSET_CLASS, shortened, triggerChannelName } from "../names.ts";
 import type { Settings } from "../settings.ts";
-import { strandedByTakeover } from "../takeover.ts";
+import { takeoverRules } from "../takeover.ts";
 import { authenticationWanted, EventPolicy, READ_FEATURES } from "./authentication.ts";
-import { obstacleOf, waiverOf } from "./obstacles.ts";
 import { describe, followsReferences, readsReferences, resolveSink } from "./resolve.ts";
 import { addressFields, lastReadiness, lastSink, NO_INGRESS, sinkFields } from "./status.ts";
+import { takeoverBlockerOf, unauthenticatedAnnotationOf } from "./takeover-blockers.ts";
 import { markUnsupported } from "./unsupported.ts";
 
 type Context = Omit<ReconcileContext<Uses<typeof Broker, typeof Service, never, never, Settings>>, "apply">;
 
-/** All that a Broker of either class needs. Resolves to the delivery settings, with the sink resolved if it can be. */
+/** The steps common to both Broker classes. Resolves to the delivery settings, with the sink resolved if possible. */
 async function serve(broker: Decoded<typeof Broker>, ctx: Context) {
   const { metadata, spec, status } = broker;
   const { name, namespace } = metadata;
-  const obstacle = obstacleOf(broker);
-  if (obstacle) ctx.stop("Addressable", obstacle);
+  const blocker = takeoverBlockerOf(broker);
+  if (blocker) ctx.stop("Addressable", blocker);
   const { config = DEFAULT_CONFIG, delivery } = spec;
   const unread = `spec.config: ${describe(config)} is not read, as every Broker keeps its events in SQS.`;
   markUnsupported(ctx, spec, !isSame(config, DEFAULT_CONFIG) && unread);
@@ -31,7 +31,7 @@ async function serve(broker: Decoded<typeof Broker>, ctx: Context) {
   const sink = await resolveSink(ctx, namespace, delivery?.deadLetterSink, lastSink(status));
   ctx.mark("DeadLetterSinkResolved", sink.verdict);
   ctx.setStatus(sinkFields(sink));
-  // The queue is all the channel that it needs.
+  // This class uses the queue directly, and has no channel.
   if (classOf(broker) === LEVELSET_CLASS) ctx.mark("TriggerChannelReady", true);
   return withSinkOrRef(delivery, sink.uri, sink.CACerts);
 }
@@ -44,7 +44,7 @@ export const broker = controller(Broker, {
   rbac: [READ_FEATURES],
   owns: [InMemoryChannel],
   childLabels: labelsFor,
-  takeover: strandedByTakeover,
+  takeover: takeoverRules,
   isMine: (object) => isServed(object, false),
   whyNotMine: (object) =>
     `Its class is ${JSON.stringify(classOf(object))}, and this operator serves: ${KNATIVE_CLASS}, ${LEVELSET_CLASS}.`,
@@ -58,7 +58,7 @@ export const broker = controller(Broker, {
       metadata: {
         name: triggerChannelName(metadata.name),
         labels: labelsFor(metadata),
-        annotations: waiverOf(metadata),
+        annotations: unauthenticatedAnnotationOf(metadata),
       },
       spec: { delivery },
     });

@@ -4,9 +4,9 @@ import { Channel, Crd, InMemoryChannel, subscriberStatus } from "../kinds/channe
 import { withSinkOrRef } from "../kinds/destination.ts";
 import { isOfKind } from "../names.ts";
 import { channelKindOf } from "./membership.ts";
-import { RESTORED_WITHIN_MS, waiverOf } from "./obstacles.ts";
 import { addressOf, followsReferences, resolveSink } from "./resolve.ts";
 import { lastReadiness, lastSink, sinkFields } from "./status.ts";
+import { RESTORED_WITHIN_MS, unauthenticatedAnnotationOf } from "./takeover-blockers.ts";
 import { markUnsupported } from "./unsupported.ts";
 
 const subscribers = z.array(subscriberStatus).optional().catch(undefined);
@@ -14,7 +14,7 @@ const subscribers = z.array(subscriberStatus).optional().catch(undefined);
 /** On a backing channel that was there before its Channel, and so is not deleted with it. */
 const RETAINED = "levelset.dev/retained";
 
-/** Knative gives a backing channel no label, so once a restore has removed its owner, only its name and age tell. */
+/** Knative does not label a backing channel, so after a restore removes its owner, it is recognised by name and age. */
 function isRestored({ metadata }: KubeObject, backing: KubeObject): boolean {
   const { ownerReferences = [], creationTimestamp } = backing.metadata;
   const isOlder = Date.parse(metadata.creationTimestamp) - Date.parse(creationTimestamp) > RESTORED_WITHIN_MS;
@@ -27,7 +27,9 @@ function ownerIfRestored(self: KubeObject, backing: KubeObject) {
   return isRestored(self, backing) ? { metadata: { ownerReferences: [owner] } } : undefined;
 }
 
-/** A channel of another kind may hold events, and its name does not prove whose it is. It is used, but not owned. */
+/**
+ * A channel of another kind may store events, and its name does not prove who owns it. So it is used, but not owned.
+ */
 function isRetained(self: KubeObject, backing: KubeObject | undefined): boolean {
   if (!backing) return false;
   const { labels = {}, annotations = {} } = backing.metadata;
@@ -53,12 +55,14 @@ export const channel = controller(Channel, {
     const kind = await channelKindOf(ctx, ref, "ChannelFailure");
     if ("status" in kind) return ctx.stop("BackingChannelReady", kind);
     const delivery = withSinkOrRef(spec.delivery, sink.uri, sink.CACerts);
-    // Only this kind, which holds no events: an adopted channel is deleted with its owner.
+    // Adopt only an InMemoryChannel, which stores no events: an adopted channel is deleted with its owner.
     if (isOfKind(kind, InMemoryChannel) && !status?.channel) {
       await ctx.patch(InMemoryChannel, name, (live) => ownerIfRestored(self, live));
     }
     const retain = !isOfKind(kind, InMemoryChannel) && isRetained(self, await ctx.get(kind, name));
-    const annotations = retain ? { ...waiverOf(metadata), [RETAINED]: "true" } : waiverOf(metadata);
+    const annotations = retain
+      ? { ...unauthenticatedAnnotationOf(metadata), [RETAINED]: "true" }
+      : unauthenticatedAnnotationOf(metadata);
     const backing = await ctx.apply(
       kind,
       { metadata: { name, annotations }, spec: { ...template, ...(delivery && { delivery }) } },

@@ -54,7 +54,10 @@ function acceptance(channel: Foreign, { metadata }: Decoded<typeof Subscription>
   return mark?.ready === "True" ? ready : pending(NOT_MARKED, `${subject} has yet to mark this Subscription ready.`);
 }
 
-/** Puts a Subscription into a channel of someone else's kind. Resolves to a verdict if there is no such channel. */
+/**
+ * Adds a Subscription to a channel of another kind, such as a KafkaChannel. Resolves to a verdict if the channel is
+ * absent.
+ */
 export async function joinForeign(
   ctx: Pick<ReconcileContext<Uses<typeof Subscription>>, "patch" | "mark" | "setStatus">,
   kind: OpenKind,

@@ -2,13 +2,13 @@ import { controller, type Decoded, type Desired, Service, type Stored } from "le
 import { channelUrl } from "../addresses.ts";
 import { InMemoryChannel, type Subscriber, subscriber } from "../kinds/channels.ts";
 import { isSame } from "../kinds/common.ts";
-import { isLeftOver, isMemberOf, Subscription } from "../kinds/subscription.ts";
+import { isMemberOf, isOrphaned, Subscription } from "../kinds/subscription.ts";
 import { channelServiceName } from "../names.ts";
 import { authenticationWanted, EventPolicy, READ_FEATURES } from "./authentication.ts";
-import { subscriberFor, TERMS_ANNOTATION, termsOf } from "./membership.ts";
-import { obstacleOf } from "./obstacles.ts";
+import { CHANNEL_DIGEST_ANNOTATION, channelDigestOf, subscriberFor } from "./membership.ts";
 import { followsReferences, resolveSink } from "./resolve.ts";
 import { addressFields, lastSink, NO_INGRESS, sinkFields } from "./status.ts";
+import { takeoverBlockerOf } from "./takeover-blockers.ts";
 import { markUnsupported } from "./unsupported.ts";
 
 type Self = Decoded<typeof InMemoryChannel>;
@@ -17,8 +17,8 @@ const SERVICE_LABELS = { "messaging.knative.dev/role": "in-memory-channel" };
 
 function entryFor(channel: Self, subscription: Stored<typeof Subscription>): Subscriber | undefined {
   const { metadata, spec, status } = subscription;
-  if (metadata.deletionTimestamp || isLeftOver(subscription)) return undefined;
-  // Until its new spec is resolved, a Subscription keeps its place.
+  if (metadata.deletionTimestamp || isOrphaned(subscription)) return undefined;
+  // Keep a Subscription's old entry until its new spec is resolved.
   if (!spec || status?.observedGeneration !== metadata.generation)
     return channel.spec.subscribers?.find(({ uid }) => uid === metadata.uid);
   if (!isMemberOf(channel, spec.channel)) return undefined;
@@ -26,17 +26,17 @@ function entryFor(channel: Self, subscription: Stored<typeof Subscription>): Sub
   return subscriber.safeParse(subscriberFor({ ...subscription, spec }, status?.physicalSubscription ?? {})).data;
 }
 
-function serviceFor(channel: string, ingress: string, terms: string): Desired<typeof Service> {
+function serviceFor(channel: string, ingress: string, channelDigest: string): Desired<typeof Service> {
   const { hostname } = new URL(ingress);
   return {
     metadata: {
       name: channelServiceName(channel),
       labels: SERVICE_LABELS,
-      annotations: { [TERMS_ANNOTATION]: terms },
+      annotations: { [CHANNEL_DIGEST_ANNOTATION]: channelDigest },
     },
     spec: {
       type: "ExternalName",
-      // An IPv6 address is no name.
+      // `externalName` cannot be an IPv6 address.
       externalName: hostname.startsWith("[") ? "ingress.invalid" : hostname,
       ports: [{ name: "http", protocol: "TCP", port: 80 }],
     },
@@ -52,8 +52,8 @@ export const inMemoryChannel = controller(InMemoryChannel, {
   patches: [InMemoryChannel],
   async reconcile(channel, ctx) {
     const { name, namespace, uid } = channel.metadata;
-    const obstacle = obstacleOf(channel) ?? (await authenticationWanted(ctx, channel));
-    if (obstacle) ctx.stop("Addressable", obstacle);
+    const blocker = takeoverBlockerOf(channel) ?? (await authenticationWanted(ctx, channel));
+    if (blocker) ctx.stop("Addressable", blocker);
     markUnsupported(ctx, channel.spec);
 
     const subscribers = (await ctx.list(Subscription)).flatMap((each) => entryFor(channel, each) ?? []);
@@ -83,7 +83,7 @@ export const inMemoryChannel = controller(InMemoryChannel, {
     if (!ingress) return ctx.mark("ChannelServiceReady", NO_INGRESS);
     await ctx.apply(
       Service,
-      serviceFor(name, ingress, termsOf(uid, sink.verdict.status === "True", sink.uri, sink.CACerts)),
+      serviceFor(name, ingress, channelDigestOf(uid, sink.verdict.status === "True", sink.uri, sink.CACerts)),
     );
     ctx.mark("ChannelServiceReady", true);
   },

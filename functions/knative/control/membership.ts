@@ -7,20 +7,20 @@ import { isOfKind } from "../names.ts";
 import { describe, kindOf, type Reader } from "./resolve.ts";
 
 /**
- * On a channel's Service: a digest of all that concerns its Subscriptions. They watch this in place of the channel,
- * which changes whenever another one joins.
+ * An annotation on a channel's Service: a digest of the channel's state that Subscriptions depend on. They watch the
+ * Service instead of the channel, which changes whenever a Subscription is added.
  */
-export const TERMS_ANNOTATION = "levelset.dev/channel-terms";
+export const CHANNEL_DIGEST_ANNOTATION = "levelset.dev/channel-terms";
 
 export function digest(...parts: unknown[]): string {
   return hash("sha256", JSON.stringify(parts)).slice(0, 32);
 }
 
-export function termsOf(channelUid: string, isReady: boolean, sinkUri?: string, sinkCACerts?: string): string {
+export function channelDigestOf(channelUid: string, isReady: boolean, sinkUri?: string, sinkCACerts?: string): string {
   return digest(channelUid, isReady, sinkUri, sinkCACerts);
 }
 
-/** A Subscription as its channel should hold it. */
+/** A Subscription's entry in its channel's `spec.subscribers`. */
 export function subscriberFor({ metadata, spec }: Decoded<typeof Subscription>, physical: Physical): Subscriber {
   const { deadLetterSinkUri, deadLetterSinkCACerts, subscriberUri, subscriberCACerts, replyUri, replyCACerts } =
     physical;
@@ -36,7 +36,7 @@ export function subscriberFor({ metadata, spec }: Decoded<typeof Subscription>, 
   };
 }
 
-/** The kind of a channel that a user named, or why it is none. */
+/** The kind that a channel reference names, or a verdict that says why it is not a channel. */
 export async function channelKindOf(
   ctx: Reader<typeof Crd>,
   ref: Reference,

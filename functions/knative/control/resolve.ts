@@ -17,7 +17,7 @@ import * as z from "zod";
 import { Broker } from "../kinds/broker.ts";
 import { Channel, InMemoryChannel } from "../kinds/channels.ts";
 import { address } from "../kinds/common.ts";
-import { type Destination, isHttpUrl, isPem, type Reference } from "../kinds/destination.ts";
+import { type Destination, isHttpUrl, isPem, type Reference, type ResolvedAddress } from "../kinds/destination.ts";
 import { Subscription } from "../kinds/subscription.ts";
 import { Trigger } from "../kinds/trigger.ts";
 import { urlRefusal } from "../refusals.ts";
@@ -31,7 +31,7 @@ export type Reader<Reads extends Kind = typeof Service> = Omit<
 /** What a controller needs in order to follow references. The labels are those of Knative's own aggregated roles. */
 export const readsReferences = {
   settings,
-  // `follow` decides, by a setting.
+  // `follow` refuses other namespaces unless KNATIVE_CROSS_NAMESPACE_REFERENCES is set.
   crossNamespace: true,
   openReferences: {
     kinds: [Service, Broker, Trigger, Channel, InMemoryChannel, Subscription],
@@ -45,12 +45,7 @@ export const followsReferences = {
   openReferences: { ...readsReferences.openReferences, writeRoles: [{ "duck.knative.dev/channelable": "true" }] },
 };
 
-export interface Located {
-  uri?: string | undefined;
-  CACerts?: string | undefined;
-}
-
-export interface Resolution extends Located {
+export interface Resolution extends ResolvedAddress {
   verdict: Verdict;
 }
 
@@ -72,19 +67,23 @@ export async function kindOf(
   return kind ?? missing(reason, `${describe(ref)} does not exist: the cluster has no such kind in ${apiVersion}.`);
 }
 
-function isOutOfBounds({ settings }: Reader, home: string | undefined, { namespace }: Reference): boolean {
-  return Boolean(namespace) && namespace !== home && !settings.KNATIVE_CROSS_NAMESPACE_REFERENCES;
+function isInForbiddenNamespace(
+  { settings }: Reader,
+  ownNamespace: string | undefined,
+  { namespace }: Reference,
+): boolean {
+  return Boolean(namespace) && namespace !== ownNamespace && !settings.KNATIVE_CROSS_NAMESPACE_REFERENCES;
 }
 
 /** The object that a reference names, or why there is none. */
 export async function follow(
   ctx: Reader,
-  home: string | undefined,
+  ownNamespace: string | undefined,
   ref: Reference,
   reason: string,
 ): Promise<{ found: Stored<OpenKind> } | Verdict> {
-  // Even whether it exists is more than the author of this object may be allowed to know.
-  if (isOutOfBounds(ctx, home, ref)) {
+  // Refuse before reading: the author may not be allowed to know whether the target exists.
+  if (isInForbiddenNamespace(ctx, ownNamespace, ref)) {
     const wayOut = "Give its URL as uri, or set KNATIVE_CROSS_NAMESPACE_REFERENCES=true on the operator.";
     return unmet(reason, `${describe(ref)} is outside this namespace. ${wayOut}`);
   }
@@ -115,7 +114,7 @@ function withoutAddress(target: Stored<OpenKind>, ref: Reference, reason: string
   return ready.status === "Unknown" ? pending(reason, `${lack} yet${cause}`) : unmet(reason, lack + cause);
 }
 
-/** Whether a URL from status was found for this very destination: it holds the target's name in its host or its path. */
+/** Whether a URL in status was resolved from this reference, judged by the target's name in its host or path. */
 function wasFoundFor(known: string, { name, namespace }: Reference, relative: string | undefined): boolean {
   const { hostname = "", pathname = "" } = URL.parse(known) ?? {};
   const isInHost = [name, `${name}-kn-channel`].some((each) => hostname.startsWith(`${each}.${namespace}.`));
@@ -125,22 +124,23 @@ function wasFoundFor(known: string, { name, namespace }: Reference, relative: st
 
 async function locate(
   ctx: Reader,
-  home: string | undefined,
+  ownNamespace: string | undefined,
   { ref, uri, CACerts }: Destination,
   reason: string,
-  last: Located,
+  last: ResolvedAddress,
 ): Promise<Resolution> {
   if (!ref) return { verdict: met(), uri, CACerts };
-  // Knative follows references that we do not, and a takeover must not cut off what they led to.
-  if ((!ref.apiVersion || isOutOfBounds(ctx, home, ref)) && wasFoundFor(last.uri ?? "", ref, uri)) {
+  // Knative resolves some references that we do not. Keep the address that it found, so that a takeover stops no
+  // delivery.
+  if ((!ref.apiVersion || isInForbiddenNamespace(ctx, ownNamespace, ref)) && wasFoundFor(last.uri ?? "", ref, uri)) {
     const message = `${describe(ref)} is not looked up, so the address that was last found for it is kept.`;
     return { verdict: met("AddressKept", message), uri: last.uri, CACerts: CACerts ?? last.CACerts };
   }
-  const target = await follow(ctx, home, ref, reason);
+  const target = await follow(ctx, ownNamespace, ref, reason);
   if (!("found" in target)) return { verdict: target };
   const base: Address | undefined =
     ref.apiVersion === Service.apiVersion
-      ? { url: `http://${ref.name}.${ref.namespace ?? home}.svc.${ctx.settings.KNATIVE_CLUSTER_DOMAIN}` }
+      ? { url: `http://${ref.name}.${ref.namespace ?? ownNamespace}.svc.${ctx.settings.KNATIVE_CLUSTER_DOMAIN}` }
       : addressOf(target.found, ref.address);
   if (!base) return { verdict: withoutAddress(target.found, ref, reason) };
   if (!CACerts && base.CACerts && !isPem(base.CACerts))
@@ -149,18 +149,18 @@ async function locate(
 }
 
 /**
- * Turns a destination into a URL that events can go to. One that is given is taken as it is, with no DNS look-up.
- * `last` is what status says of it.
+ * Resolves a destination to a URL. A literal `uri` is used as it is, with no DNS look-up. `last` is the address in
+ * status.
  */
 export async function resolve(
   ctx: Reader,
-  home: string | undefined,
+  ownNamespace: string | undefined,
   to: Destination,
   reason: string,
-  last: Located,
+  last: ResolvedAddress,
 ): Promise<Resolution> {
-  const located = await locate(ctx, home, to, reason, last);
-  const refusal = located.uri && urlRefusal(located.uri, home, ctx.settings);
+  const located = await locate(ctx, ownNamespace, to, reason, last);
+  const refusal = located.uri && urlRefusal(located.uri, ownNamespace, ctx.settings);
   return refusal
     ? { verdict: unmet("DestinationUnreachable", to.ref ? `${describe(to.ref)}: ${refusal}` : refusal) }
     : located;
@@ -168,12 +168,12 @@ export async function resolve(
 
 export async function resolveSink(
   ctx: Reader,
-  home: string | undefined,
+  ownNamespace: string | undefined,
   sink: Destination | undefined,
-  last: Located,
+  last: ResolvedAddress,
   reason = "UnableToGetTheDeadLetterSinksURI",
 ): Promise<Resolution> {
-  if (sink) return resolve(ctx, home, sink, reason, last);
+  if (sink) return resolve(ctx, ownNamespace, sink, reason, last);
   return {
     verdict: met(
       "DeadLetterSinkNotConfigured",

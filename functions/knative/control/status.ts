@@ -1,16 +1,17 @@
 import { conditionOf, type KubeObject, met, pending, unmet, type Verdict } from "levelset";
-import { describe, type Located } from "./resolve.ts";
+import type { ResolvedAddress } from "../kinds/destination.ts";
+import { describe } from "./resolve.ts";
 
 export const NO_INGRESS = unmet(
   "IngressNotConfigured",
   "No ingress is configured, so events would have nowhere to arrive. Set LEVELSET_INGRESS_URL on the operator.",
 );
 
-export function sinkFields({ uri, CACerts }: Located) {
+export function sinkFields({ uri, CACerts }: ResolvedAddress) {
   return { deadLetterSinkUri: uri, deadLetterSinkCACerts: CACerts };
 }
 
-export function lastSink(status: Partial<ReturnType<typeof sinkFields>> | undefined): Located {
+export function lastSink(status: Partial<ReturnType<typeof sinkFields>> | undefined): ResolvedAddress {
   return { uri: status?.deadLetterSinkUri, CACerts: status?.deadLetterSinkCACerts };
 }
 
@@ -20,8 +21,8 @@ export function addressFields(url: string | undefined) {
 }
 
 /**
- * Another object's Ready, of whichever generation. A channel's generation rises with each Subscription that joins,
- * and waiting for it would take the Broker, and then every Trigger, through Unknown each time.
+ * Another object's Ready, ignoring its generation. A channel's generation rises with each new Subscription, and waiting
+ * for it would briefly turn the Broker and every Trigger Unknown each time.
  */
 export function lastReadiness(object: KubeObject & { status?: object }, reason: string): Verdict {
   const ready = conditionOf(object, "Ready");

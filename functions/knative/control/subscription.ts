@@ -15,11 +15,11 @@ import {
 import { Channel, Crd, InMemoryChannel } from "../kinds/channels.ts";
 import { isSame } from "../kinds/common.ts";
 import type { Reference } from "../kinds/destination.ts";
-import { isLeftOver, type Physical, Subscription } from "../kinds/subscription.ts";
+import { isOrphaned, type Physical, Subscription } from "../kinds/subscription.ts";
 import { channelServiceName, isOfKind, ownerName, TRIGGER_LABEL } from "../names.ts";
 import type { Settings } from "../settings.ts";
 import { joinedChannel, joinForeign, leaveForeign } from "./foreign-channel.ts";
-import { channelKindOf, digest, subscriberFor, TERMS_ANNOTATION, termsOf } from "./membership.ts";
+import { CHANNEL_DIGEST_ANNOTATION, channelDigestOf, channelKindOf, digest, subscriberFor } from "./membership.ts";
 import { describe, followsReferences, type Reader, resolve, resolveSink } from "./resolve.ts";
 import { lastReadiness, lastSink, sinkFields } from "./status.ts";
 import { markUnsupported } from "./unsupported.ts";
@@ -31,13 +31,13 @@ type Self = Decoded<typeof Subscription>;
 /** In status.annotations, which Knative's own CRD keeps too: a digest of what the channel accepted. */
 const ACCEPTED = "levelset.dev/accepted";
 const NO_CHANNEL = "ChannelReferenceFailed";
-const LEFT_OVER = unmet(
+const ORPHANED = unmet(
   "TriggerDoesNotExist",
   `It has the label ${TRIGGER_LABEL} but belongs to no Trigger, as after a restore, so it gets no events. Delete it.`,
 );
 
-/** The kind that carries a channel's events. Behind a Channel, that is its template's. */
-async function carrierOf(ctx: Reader<Reads>, ref: Reference): Promise<OpenKind | Verdict> {
+/** The kind that implements a channel. For a Channel, that is the kind in its template. */
+async function backingKindOf(ctx: Reader<Reads>, ref: Reference): Promise<OpenKind | Verdict> {
   if (!isOfKind(ref, Channel)) return channelKindOf(ctx, ref, NO_CHANNEL);
   const channel = await ctx.get(Channel, ref.name);
   if (!channel) return missing(NO_CHANNEL, `${describe(ref)} does not exist.`);
@@ -70,18 +70,20 @@ async function resolveAll(ctx: Context, { metadata: { namespace }, spec, status 
   };
 }
 
-/** True if one of our channels has accepted this very entry. It reads nothing that changes when others join. */
+/**
+ * Whether an InMemoryChannel has already accepted this exact entry. It reads nothing that other Subscriptions change.
+ */
 async function isStillAccepted(ctx: Context, self: Self, physical: Physical): Promise<boolean> {
   const { channel } = self.spec;
   const accepted = self.status?.annotations?.[ACCEPTED];
   if (!accepted || !self.status?.physicalSubscription) return false;
   const named = await ctx.exists(isOfKind(channel, Channel) ? Channel : InMemoryChannel, channel.name);
   const service = await ctx.get(Service, channelServiceName(channel.name));
-  const terms = service?.metadata.annotations?.[TERMS_ANNOTATION];
-  return accepted === digest(subscriberFor(self, physical), named?.uid, terms);
+  const channelDigest = service?.metadata.annotations?.[CHANNEL_DIGEST_ANNOTATION];
+  return accepted === digest(subscriberFor(self, physical), named?.uid, channelDigest);
 }
 
-/** Our channels list their Subscriptions, so there is nothing to write, only an answer to wait for. */
+/** An InMemoryChannel lists its Subscriptions itself, so this only checks whether it has added this one. */
 async function joinOurs(ctx: Context, self: Self, physical: Physical): Promise<Verdict | undefined> {
   const ref = self.spec.channel;
   const channel = await ctx.get(InMemoryChannel, ref.name);
@@ -107,7 +109,7 @@ async function joinOurs(ctx: Context, self: Self, physical: Physical): Promise<V
   const { uid, ownerReferences } = channel.metadata;
   const isWrapped = isOfKind(ref, Channel) && ownerName(channel, Channel);
   const namedUid = isWrapped ? ownerReferences?.find((each) => each.controller)?.uid : uid;
-  const accepted = digest(entry, namedUid, termsOf(uid, true, deadLetterSinkUri, deadLetterSinkCACerts));
+  const accepted = digest(entry, namedUid, channelDigestOf(uid, true, deadLetterSinkUri, deadLetterSinkCACerts));
   ctx.setStatus({ annotations: { [ACCEPTED]: accepted } });
   return undefined;
 }
@@ -119,7 +121,7 @@ export const subscription = controller(Subscription, {
 
   async reconcile(self, ctx) {
     markUnsupported(ctx, self.spec);
-    if (isLeftOver(self)) return ctx.mark("AddedToChannel", LEFT_OVER);
+    if (isOrphaned(self)) return ctx.mark("AddedToChannel", ORPHANED);
     const { physical, problem } = await resolveAll(ctx, self);
     if (!problem && (await isStillAccepted(ctx, self, physical))) {
       for (const condition of ["ReferencesResolved", "AddedToChannel", "ChannelReady"] as const)
@@ -132,9 +134,10 @@ export const subscription = controller(Subscription, {
       annotations: Object.keys(annotations).length > 0 ? annotations : undefined,
     });
     const ref = { ...self.spec.channel, namespace: self.metadata.namespace };
-    const kind = await carrierOf(ctx, ref);
+    const kind = await backingKindOf(ctx, ref);
     if ("status" in kind) return ctx.mark("ReferencesResolved", kind);
-    // Our channels hold events for what has no address. Another's keeps the entry that it has, which may still work.
+    // An InMemoryChannel queues events for an unresolved address. In other channels, keep the old entry, which may
+    // still work.
     const absence = isOfKind(kind, InMemoryChannel)
       ? await joinOurs(ctx, self, physical)
       : problem
@@ -144,10 +147,10 @@ export const subscription = controller(Subscription, {
   },
 
   async finalize({ metadata, spec, status }, ctx) {
-    // It was never let in, and asking again would hold up its deletion for ever.
+    // RBAC never let us add it to the channel, and trying to remove it would block its deletion for ever.
     if (!joinedChannel(status) && conditionOf({ status }, "Ready")?.reason === "Forbidden") return;
     const ref = spec?.channel ?? joinedChannel(status);
-    const kind = ref && (await carrierOf(ctx, ref));
+    const kind = ref && (await backingKindOf(ctx, ref));
     if (!ref || !kind || "status" in kind || isOfKind(kind, InMemoryChannel)) return;
     await ctx.patch(kind, ref.name, (live) => leaveForeign(live, metadata.uid));
   },

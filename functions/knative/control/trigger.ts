@@ -36,7 +36,10 @@ type Self = Decoded<typeof Trigger>;
 type Reads = typeof Broker | typeof Service;
 type Context = Omit<ReconcileContext<Uses<typeof Trigger, Reads, never, never, Settings>>, "apply">;
 
-/** In status.annotations. Beside Knative, it says that the status is ours to correct once the Broker is gone. */
+/**
+ * In status.annotations. When running beside Knative, it shows that the Trigger is ours even after its Broker is
+ * deleted.
+ */
 const LAST_CLASS = "levelset.dev/broker.class";
 
 function absentBroker(name: string, namespace: string | undefined): Verdict {
@@ -74,7 +77,7 @@ function subscriptionFor(trigger: Self, brokerUrl: string): Desired<typeof Subsc
   };
 }
 
-/** A Trigger goes with its Broker's class. */
+/** A Trigger belongs to the operator that serves its Broker's class. */
 async function isMine(
   object: Stored<typeof Trigger>,
   ctx: Pick<Context, "get" | "mark">,
@@ -85,7 +88,7 @@ async function isMine(
   if (!name || spec?.brokerRef) return !isBeside;
   const broker = await ctx.get(Broker, name);
   const ready = conditionOf(object, "Ready");
-  // The message tells our words from those of another operator.
+  // Compare the message to tell whether we or another operator wrote the condition.
   const saysAbsent = ready?.message === absentBroker(name, metadata.namespace).message;
   if (!broker) return !isBeside || !ready || saysAbsent || status?.annotations?.[LAST_CLASS] === LEVELSET_CLASS;
   if (isServed(broker, isBeside)) return true;
@@ -98,7 +101,10 @@ async function isMine(
 
 const whyNotMine = () => "Its Broker is of a class that this operator does not serve.";
 
-/** All that a Trigger of either class needs. Resolves to its Broker's address and readiness if it needs a Subscription too. */
+/**
+ * The steps common to both Broker classes. Resolves to the Broker's address and readiness if a Subscription is needed
+ * too.
+ */
 async function serve(object: Self, ctx: Context) {
   const { metadata, spec, status } = object;
   const { namespace } = metadata;
@@ -154,9 +160,9 @@ export const trigger = controller(Trigger, {
       unreconciled: "SubscriptionNotConfigured",
       otherwise: "NotSubscribed",
     });
-    // While the Broker is on its way back, its Subscriptions still say that their channel is gone.
-    const isEcho = verdict.status === "False" && broker.brokerReady.status !== "True";
-    ctx.mark("SubscriptionReady", isEcho ? { ...verdict, status: "Unknown" } : verdict);
+    // While a re-created Broker starts, its Subscriptions still report the old channel as missing.
+    const isStale = verdict.status === "False" && broker.brokerReady.status !== "True";
+    ctx.mark("SubscriptionReady", isStale ? { ...verdict, status: "Unknown" } : verdict);
   },
 });
 

@@ -8,7 +8,7 @@ interface Spec {
   delivery?: Delivery | undefined;
 }
 
-/** Names the valid fields that have no effect. `more` holds those of one kind alone. */
+/** Reports valid fields that have no effect. `more` holds messages that are specific to one kind. */
 export function markUnsupported(
   ctx: UnsupportedReporter,
   { subscriber, reply, delivery }: Spec,

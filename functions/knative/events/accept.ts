@@ -30,7 +30,7 @@ export function withoutTtl(event: CloudEvent): CloudEvent {
 
 type Context = HandlerContext<typeof Broker | typeof InMemoryChannel, typeof events>;
 
-/** The one way into a Broker or a channel, for senders and replies alike. It resolves once SQS has the event. */
+/** Queues an event for a Broker or channel, from a sender or as a reply. Resolves once SQS has the event. */
 export function acceptor(ctx: Context, isBeside = false): Accept {
   const channels = new Snapshots((namespace, name) => ctx.get(InMemoryChannel, name, namespace));
   const brokers = new Snapshots((namespace, name) => ctx.get(Broker, name, namespace));
@@ -45,7 +45,7 @@ export function acceptor(ctx: Context, isBeside = false): Accept {
     );
   }
 
-  /** The names under which to route an event for this target. Undefined if it is none of ours. */
+  /** The channel and Broker to route the event through. Undefined if this operator does not serve the target. */
   async function find(target: Target, since?: number) {
     const channel = isBeside ? undefined : await channelOf(target, since);
     const owner = channel && ownerName(channel, Broker);
@@ -60,7 +60,7 @@ export function acceptor(ctx: Context, isBeside = false): Accept {
     const { namespace, channel, broker, trigger } = target;
     const at = Date.now();
     const ttl = ttlOf(inherited ?? event.headers[TTL_HEADER]);
-    // It may have been made since the last look.
+    // The target may be newer than the cached read, so read again before refusing.
     const names = (await find(target)) ?? (await find(target, at));
     if (!names)
       throw new Refusal(

@@ -7,7 +7,7 @@ import * as z from "zod";
 export const cloudEvent = z.object({
   headers: z.record(z.string(), z.string()),
   data: z.string(),
-  /** For filters: those attributes of a structured event whose value or type a header would not give back. */
+  /** For filters: attributes of a structured event whose exact value or type is lost in a header. */
   values: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
 });
 export type CloudEvent = z.output<typeof cloudEvent>;
@@ -46,7 +46,7 @@ export function headerValue(text: string): string {
 const NEVER_ENCODED = /[^!#-~]|%(3[0-9]|[46][1-9a-f]|[57][0-9a])/i;
 
 /** An attribute as it was sent and, if it may have been percent-encoded, decoded. Empty if the event lacks it. */
-export function spellingsOf({ headers, values = {} }: CloudEvent, name: string): (string | number | boolean)[] {
+export function attributeValuesOf({ headers, values = {} }: CloudEvent, name: string): (string | number | boolean)[] {
   if (Object.hasOwn(values, name)) return [values[name] ?? ""];
   const header = headers[name === "datacontenttype" ? "content-type" : `ce-${name}`];
   if (header === undefined) return [];
@@ -77,7 +77,8 @@ function faultsOf({ headers }: CloudEvent): string[] {
     ...names
       .filter((name) => !/^[a-z0-9]+$/.test(name))
       .map((name) => `the name ${quoted(name)} may hold only lower-case letters and digits`),
-    // Node's server refuses these itself, but a function URL is not Node's, and no attempt could send them.
+    // Node's HTTP server refuses control characters, but a Lambda function URL may not, and they could never be
+    // delivered.
     ...Object.entries(headers)
       .filter(([, value]) => /[^\t -~\x80-\xff]/.test(value))
       .map(([name]) => `the header ${quoted(name)} holds a control character`),

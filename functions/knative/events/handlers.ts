@@ -7,7 +7,7 @@ import { settings } from "../settings.ts";
 import { type Context, events, retries } from "./messages.ts";
 import { LONGEST_TIMEOUT } from "./policy.ts";
 
-// The work is imported on start, so that a reconcile function never loads it.
+// The implementation is imported in `start`, so that a reconcile function never loads it.
 
 /** Beside Knative, channels and Subscriptions are Knative's, and are not even read. */
 function handlersFor(isBeside: boolean) {
@@ -39,7 +39,7 @@ function handlersFor(isBeside: boolean) {
     }),
     consumer(retries, {
       ...dispatching,
-      start: (ctx) => dispatcherFor(ctx).then((dispatcher) => (parcel) => dispatcher.handleRetry(parcel)),
+      start: (ctx) => dispatcherFor(ctx).then((dispatcher) => (task) => dispatcher.handleRetry(task)),
     }),
   ];
   return { ingress, consumers };

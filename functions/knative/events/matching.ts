@@ -1,14 +1,14 @@
 import { compile } from "../cesql/compile.ts";
 import { CesqlError } from "../cesql/values.ts";
 import type { Attributes, Filter } from "../kinds/filter.ts";
-import { type CloudEvent, spellingsOf } from "./event.ts";
+import { attributeValuesOf, type CloudEvent } from "./event.ts";
 
 export type Matcher = (event: CloudEvent) => boolean;
 
 function comparing(attributes: Attributes, holds: (actual: string, wanted: string) => boolean): Matcher {
   return (event) =>
     Object.entries(attributes).every(([name, wanted]) =>
-      spellingsOf(event, name).some((actual) => holds(String(actual), String(wanted))),
+      attributeValuesOf(event, name).some((actual) => holds(String(actual), String(wanted))),
     );
 }
 
@@ -16,7 +16,7 @@ function satisfying(text: string): Matcher {
   const expression = compile(text);
   /** An expression that spells out one of a value's escapes, as in `source = '/a%20b'`, means the value as it was sent. */
   function attributeOf(event: CloudEvent, name: string) {
-    const [sent, decoded = sent] = spellingsOf(event, name);
+    const [sent, decoded = sent] = attributeValuesOf(event, name);
     const escapes = String(sent).match(/%[0-9a-f]{2}/gi);
     return escapes?.some((each) => text.includes(each)) ? sent : decoded;
   }
@@ -30,7 +30,7 @@ function satisfying(text: string): Matcher {
   };
 }
 
-/** Undefined for a filter that says nothing, which then has no say in those around it either. */
+/** Undefined for an empty filter, which an enclosing `all`, `any` or `not` then ignores. */
 function matcherOf({ exact, prefix, suffix, all, any, not, cesql }: Filter): Matcher | undefined {
   if (exact) return comparing(exact, (actual, wanted) => actual === wanted);
   if (prefix) return comparing(prefix, (actual, wanted) => actual.startsWith(wanted));

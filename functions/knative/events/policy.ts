@@ -35,10 +35,10 @@ export function retryDelay(
   return Math.ceil(Math.min(Math.max(backoff, Math.min(asked, secondsIn(retryAfterMax) ?? 0)), LONGEST_DELAY));
 }
 
-/** With `patience`, about a quarter of an hour. */
+/** With `waitDelay`, about a quarter of an hour. */
 export const MOST_WAITS = 20;
 
-/** For a message that has been put back this many times through no fault of its subscriber. */
-export function patience(times: number): number {
+/** The delay in seconds for a message that was requeued this many times without a delivery attempt. */
+export function waitDelay(times: number): number {
   return Math.min(2 ** times, 60);
 }

@@ -8,20 +8,20 @@ import type { CloudEvent } from "./event.ts";
 import { readUpToLimit } from "./read-event.ts";
 
 /** How an attempt ended. One that got no answer has status 500, as in Knative, and the cause as its body. */
-export interface Answer {
+export interface DeliveryResponse {
   status: number;
   headers: http.IncomingHttpHeaders;
   /** Cut off somewhere past the size of the largest event. */
   body: Buffer;
 }
 
-export function answer(status: number, cause = ""): Answer {
+export function responseOf(status: number, cause = ""): DeliveryResponse {
   return { status, headers: {}, body: Buffer.from(cause) };
 }
 
 class Forbidden extends Error {}
 
-/** Judges the very addresses that the socket will use, so that a name cannot pass as one and connect as another. */
+/** Checks the addresses that the socket will connect to, so that DNS rebinding cannot get past the check. */
 export function guarded(resolve: LookupFunction, settings: Pick<Settings, "LEVELSET_LOCAL">): LookupFunction {
   return (hostname, options, callback) =>
     resolve(hostname, options, (error, found, family) => {
@@ -31,7 +31,7 @@ export function guarded(resolve: LookupFunction, settings: Pick<Settings, "LEVEL
     });
 }
 
-/** Node makes two look-ups at a time, so the requests to one name whose DNS hangs must not take both. */
+/** Merges concurrent look-ups of one name. Node runs only two at a time, so one hanging name must not take both. */
 export function shared(resolve: LookupFunction): LookupFunction {
   const underWay = new Map<string, Parameters<LookupFunction>[2][]>();
   return (hostname, options, callback) => {
@@ -54,35 +54,38 @@ export interface Post {
   signal: AbortSignal;
 }
 
-async function read(response: http.IncomingMessage): Promise<Answer> {
+async function read(response: http.IncomingMessage): Promise<DeliveryResponse> {
   return { status: response.statusCode ?? 500, headers: response.headers, body: await readUpToLimit(response) };
 }
 
-/** Sends events in binary mode. It follows no redirect, and never rejects. An IP address in a URL is the caller's to judge. */
-export function poster(settings: Pick<Settings, "LEVELSET_LOCAL">): (post: Post) => Promise<Answer> {
+/**
+ * Sends events in binary mode. It follows no redirect, and never rejects. The caller must check a URL with an IP
+ * address.
+ */
+export function poster(settings: Pick<Settings, "LEVELSET_LOCAL">): (post: Post) => Promise<DeliveryResponse> {
   // Idle connections are dropped before the 5 s after which many servers drop them.
   const options = { keepAlive: true, timeout: 4000, lookup: guarded(shared(lookup), settings) };
   const [plain, secure] = [new http.Agent(options), new https.Agent(options)];
 
-  function exchange(post: Post): Promise<Answer> {
+  function exchange(post: Post): Promise<DeliveryResponse> {
     const { uri, CACerts: ca, event, wantsReply, signal } = post;
     const url = new URL(uri);
     const [protocol, agent] = url.protocol === "https:" ? [https, secure] : [http, plain];
     const headers = { ...event.headers, ...(wantsReply && { prefer: "reply" }) };
     return new Promise((resolve, reject) => {
-      let hasAnswer = false;
+      let hasResponse = false;
       const request = protocol.request(url, { method: "POST", agent, ca, headers, signal }, (response) => {
-        hasAnswer = true;
+        hasResponse = true;
         resolve(read(response));
       });
-      // Unheard, a 101 ends the request with neither a response nor an error, and no timeout would end the wait.
+      // Without this listener, a 101 ends the request with no response and no error, and the promise never settles.
       request.on("upgrade", (_response, socket) => {
         socket.destroy();
-        resolve(answer(101));
+        resolve(responseOf(101));
       });
       request.on("error", (error: NodeJS.ErrnoException) => {
-        // The server had closed the kept connection, which is no failure of the subscriber's.
-        if (request.reusedSocket && error.code === "ECONNRESET" && !hasAnswer) resolve(exchange(post));
+        // The server had closed the idle connection. That does not count as a failed attempt.
+        if (request.reusedSocket && error.code === "ECONNRESET" && !hasResponse) resolve(exchange(post));
         else reject(error);
       });
       request.end(Buffer.from(event.data, "base64"));
@@ -93,9 +96,9 @@ export function poster(settings: Pick<Settings, "LEVELSET_LOCAL">): (post: Post)
     try {
       return await exchange(post);
     } catch (error) {
-      if (error instanceof Forbidden) return answer(403, error.message);
+      if (error instanceof Forbidden) return responseOf(403, error.message);
       const { message, code } = error as NodeJS.ErrnoException;
-      return answer(500, post.signal.aborted ? "No answer came within the timeout." : message || code);
+      return responseOf(500, post.signal.aborted ? "No answer came within the timeout." : message || code);
     }
   };
 }

@@ -106,14 +106,14 @@ export async function readUpToLimit(stream: AsyncIterable<Uint8Array> | []): Pro
 }
 
 /** Whether a request or a response says that it holds an event. Header names are in lower case. */
-export function claimsEvent(headers: Headers): boolean {
+export function declaresEvent(headers: Headers): boolean {
   return mediaTypeOf(headers).startsWith("application/cloudevents") || "ce-specversion" in headers;
 }
 
 /** Reads an event in binary or structured mode. Throws a Refusal that names the cause. */
 export function readEvent(headers: Headers, body: Buffer): CloudEvent {
   const type = mediaTypeOf(headers);
-  if (!claimsEvent(headers))
+  if (!declaresEvent(headers))
     throw malformed("it has neither the header ce-specversion nor the content type application/cloudevents+json");
   if (type.startsWith("application/cloudevents") && type !== "application/cloudevents+json")
     throw malformed(

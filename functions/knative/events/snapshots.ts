@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** No snapshot serves for longer than this. */
+/** The longest time that a read is reused. */
 const MAX_AGE_MS = 5000;
 /** Between the starts of two reads of one key, which bounds what a stream of events costs the API server. */
 const SPACING_MS = 50;
@@ -43,7 +43,7 @@ export class Snapshots<T> {
       this.#snapshots.delete(each);
     }
     this.#snapshots.set(key, snapshot);
-    // A failure serves nobody who comes later.
+    // Later callers must not reuse a failed read.
     snapshot.value.catch(() => {
       snapshot.startedAt = 0;
     });

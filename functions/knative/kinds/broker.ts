@@ -1,7 +1,14 @@
 import { kind } from "levelset";
 import * as z from "zod";
 import { CLASS_ANNOTATION, EVENTING, KNATIVE_CLASS, LEVELSET_CLASS } from "../names.ts";
-import { AGE_COLUMN, addressableStatus, authorAnnotations, knativesOwn, noteAuthor, URL_COLUMN } from "./common.ts";
+import {
+  AGE_COLUMN,
+  addressableStatus,
+  authorAnnotations,
+  knativeOnlyConditions,
+  noteAuthor,
+  URL_COLUMN,
+} from "./common.ts";
 import { defaultNamespaces, delivery, reference } from "./destination.ts";
 
 export const DEFAULT_CONFIG = {
@@ -37,7 +44,7 @@ export const Broker = kind(EVENTING, "Broker", {
     TriggerChannelReady: "required",
     Addressable: "required",
     UnsupportedFields: "informational",
-    ...knativesOwn("FilterReady", "EventPoliciesReady"),
+    ...knativeOnlyConditions("FilterReady", "EventPoliciesReady"),
   },
   columns: [
     URL_COLUMN,

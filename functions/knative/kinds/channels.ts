@@ -6,7 +6,7 @@ import {
   addressableStatus,
   authorAnnotations,
   isSame,
-  knativesOwn,
+  knativeOnlyConditions,
   noteAuthor,
   URL_COLUMN,
 } from "./common.ts";
@@ -63,7 +63,7 @@ export const InMemoryChannel = kind(MESSAGING, "InMemoryChannel", {
     DeadLetterSinkResolved: "required",
     ChannelServiceReady: "required",
     UnsupportedFields: "informational",
-    ...knativesOwn("ServiceReady", "EndpointsReady", "DispatcherReady", "EventPoliciesReady"),
+    ...knativeOnlyConditions("ServiceReady", "EndpointsReady", "DispatcherReady", "EventPoliciesReady"),
   },
   defaults(draft, submission) {
     defaultNamespaces(draft.metadata.namespace, draft.spec.delivery?.deadLetterSink);
@@ -97,7 +97,7 @@ export const Channel = kind(MESSAGING, "Channel", {
     BackingChannelReady: "required",
     Addressable: "required",
     UnsupportedFields: "informational",
-    ...knativesOwn("EventPoliciesReady"),
+    ...knativeOnlyConditions("EventPoliciesReady"),
   },
   immutable: { fields: ["spec"] },
   defaults(draft, submission) {

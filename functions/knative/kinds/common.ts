@@ -19,7 +19,7 @@ export const addressableStatus = {
 
 export const UNAUTHENTICATED_ANNOTATION = "levelset.dev/allow-unauthenticated";
 
-/** Whether Knative asks the senders of a Broker or channel for a token, and nobody has waived that. */
+/** Whether Knative requires an OIDC token from senders, and the allow-unauthenticated annotation is not set. */
 export function isProtected(object: { metadata: { annotations?: Record<string, string> }; status?: unknown }): boolean {
   const { address } = (object.status ?? {}) as { address?: { audience?: unknown } };
   return Boolean(address?.audience) && object.metadata.annotations?.[UNAUTHENTICATED_ANNOTATION] !== "true";
@@ -27,14 +27,16 @@ export function isProtected(object: { metadata: { annotations?: Record<string, s
 
 export const NO_AUTHENTICATION = "AuthenticationNotSupported";
 
-/** Whether every sender may post to it. Until it has an address, nobody has looked whether Knative would check them. */
+/**
+ * Whether anyone may post to it. It gets an address only after its controller has checked for Knative's authentication.
+ */
 export function isOpen(object: KubeObject & { status?: { address?: unknown } }): boolean {
   const isRefused = conditionOf(object, "Addressable")?.reason === NO_AUTHENTICATION;
   return Boolean(object.status?.address) && !isRefused && !isProtected(object);
 }
 
 /** Conditions about parts that only Knative has. They are never marked, so a takeover removes them. */
-export function knativesOwn<const Type extends string>(...types: Type[]) {
+export function knativeOnlyConditions<const Type extends string>(...types: Type[]) {
   return Object.fromEntries(types.map((type) => [type, "informational"])) as Record<Type, "informational">;
 }
 

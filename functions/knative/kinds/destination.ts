@@ -63,6 +63,12 @@ export type Reference = z.output<typeof reference>;
 export type Destination = z.output<typeof destination>;
 export type Delivery = z.output<typeof delivery>;
 
+/** The URL of a destination. `uri` is absent while its reference does not resolve. */
+export interface ResolvedAddress {
+  uri?: string | undefined;
+  CACerts?: string | undefined;
+}
+
 /** A child's settings replace its parent's as a whole, except that the dead-letter sink is inherited. */
 export function effectiveDelivery(own: Delivery | undefined, parent: Delivery | undefined): Delivery | undefined {
   return own ? { ...own, deadLetterSink: own.deadLetterSink ?? parent?.deadLetterSink } : parent;

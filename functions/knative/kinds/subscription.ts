@@ -2,7 +2,7 @@ import { type KubeObject, kind } from "levelset";
 import * as z from "zod";
 import { isOfKind, MESSAGING, ownerName, TRIGGER_LABEL } from "../names.ts";
 import { Channel, InMemoryChannel } from "./channels.ts";
-import { AGE_COLUMN, annotations, authorAnnotations, knativesOwn, noteAuthor, sinkStatus } from "./common.ts";
+import { AGE_COLUMN, annotations, authorAnnotations, knativeOnlyConditions, noteAuthor, sinkStatus } from "./common.ts";
 import { defaultNamespaces, delivery, destination, type Reference, reference } from "./destination.ts";
 import { Trigger } from "./trigger.ts";
 
@@ -35,7 +35,7 @@ export const Subscription = kind(MESSAGING, "Subscription", {
     AddedToChannel: "required",
     ChannelReady: "required",
     UnsupportedFields: "informational",
-    ...knativesOwn("OIDCIdentityCreated"),
+    ...knativeOnlyConditions("OIDCIdentityCreated"),
   },
   columns: [AGE_COLUMN],
   immutable: { fields: ["spec.channel"] },
@@ -52,13 +52,13 @@ export const Subscription = kind(MESSAGING, "Subscription", {
 });
 
 /** Whether it was made for a Trigger. A restore strips its owner, and leaves its label. */
-export function isTriggers(subscription: KubeObject): boolean {
+export function isForTrigger(subscription: KubeObject): boolean {
   return (subscription.metadata.labels?.[TRIGGER_LABEL] ?? ownerName(subscription, Trigger)) !== undefined;
 }
 
-/** Whether it was made for a Trigger that is no more. */
-export function isLeftOver(subscription: KubeObject): boolean {
-  return isTriggers(subscription) && ownerName(subscription, Trigger) === undefined;
+/** Whether it was made for a Trigger, and has lost its owner reference. */
+export function isOrphaned(subscription: KubeObject): boolean {
+  return isForTrigger(subscription) && ownerName(subscription, Trigger) === undefined;
 }
 
 /** Whether a Subscription's `spec.channel` names this InMemoryChannel, or the Channel in front of it. */

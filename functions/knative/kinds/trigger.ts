@@ -1,7 +1,7 @@
 import { kind } from "levelset";
 import * as z from "zod";
 import { BROKER_LABEL, EVENTING, shortened } from "../names.ts";
-import { AGE_COLUMN, annotations, authorAnnotations, knativesOwn, noteAuthor, sinkStatus } from "./common.ts";
+import { AGE_COLUMN, annotations, authorAnnotations, knativeOnlyConditions, noteAuthor, sinkStatus } from "./common.ts";
 import { defaultNamespaces, delivery, destination, type Reference, reference } from "./destination.ts";
 import { attributesFilter, filter } from "./filter.ts";
 
@@ -57,7 +57,7 @@ export const Trigger = kind(EVENTING, "Trigger", {
     DependencyReady: "required",
     SubscriptionReady: "required",
     UnsupportedFields: "informational",
-    ...knativesOwn("OIDCIdentityCreated"),
+    ...knativeOnlyConditions("OIDCIdentityCreated"),
   },
   columns: [
     { name: "Broker", jsonPath: ".spec.broker" },

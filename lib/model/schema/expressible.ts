@@ -3,47 +3,47 @@ import { accepts, fieldOf, optionsOf, type Schema, type Shape, shapeOf } from ".
 
 const DEEPEST = 60;
 
-class Audit {
+class SchemaCheck {
   readonly problems: string[] = [];
   /** Large schemas embed the same parts many times, and this runs whenever an operator is loaded. */
-  readonly #seen = { anywhere: new Set<object>(), amongRivals: new Set<object>() };
+  readonly #seen = { anywhere: new Set<object>(), inAmbiguousUnion: new Set<object>() };
 
-  /** `amongRivals`: within a union that has several objects to choose from, and no discriminator. */
-  visit(schema: Schema, path: string, depth = 0, amongRivals = false): void {
+  /** `inAmbiguousUnion`: within a union that has several objects to choose from, and no discriminator. */
+  visit(schema: Schema, path: string, depth = 0, inAmbiguousUnion = false): void {
     const shape = shapeOf(schema);
     if (shape.fallback && !accepts(shape.fallback.schema, shape.fallback.value)) {
       this.problems.push(`${path}: its default does not pass its own schema`);
     }
-    const seen = amongRivals ? this.#seen.amongRivals : this.#seen.anywhere;
+    const seen = inAmbiguousUnion ? this.#seen.inAmbiguousUnion : this.#seen.anywhere;
     if (seen.has(shape.identity) || this.problems.length >= 10) return;
     seen.add(shape.identity);
     const problem =
-      depth > DEEPEST ? "it never ends. Let the getter refer to one constant" : problemOf(shape, amongRivals);
+      depth > DEEPEST ? "it never ends. Let the getter refer to one constant" : problemOf(shape, inAmbiguousUnion);
     if (problem) this.problems.push(`${path}: ${problem}`);
-    else this.#visitMembers(schema, path, depth + 1, amongRivals);
+    else this.#visitMembers(schema, path, depth + 1, inAmbiguousUnion);
   }
 
-  #visitMembers(schema: Schema, path: string, depth: number, amongRivals: boolean): void {
+  #visitMembers(schema: Schema, path: string, depth: number, inAmbiguousUnion: boolean): void {
     const shape = shapeOf(schema);
-    if (shape.form === "list") this.visit(shape.item, `${path}[]`, depth, amongRivals);
-    if (shape.form === "map") this.visit(shape.value, `${path}.*`, depth, amongRivals);
+    if (shape.form === "list") this.visit(shape.item, `${path}[]`, depth, inAmbiguousUnion);
+    if (shape.form === "map") this.visit(shape.value, `${path}.*`, depth, inAmbiguousUnion);
     if (shape.form === "object") {
       for (const [name, field] of Object.entries(shape.fields))
-        this.visit(field, `${path}.${name}`, depth, amongRivals);
-      if (shape.rest) this.visit(shape.rest, `${path}.*`, depth, amongRivals);
+        this.visit(field, `${path}.${name}`, depth, inAmbiguousUnion);
+      if (shape.rest) this.visit(shape.rest, `${path}.*`, depth, inAmbiguousUnion);
     }
     if (shape.form === "union") {
       const forms = optionsOf(schema).map((option) => shapeOf(option).form.replace("map", "object"));
-      const hasRivals = ["object", "list"].some((form) => forms.indexOf(form) !== forms.lastIndexOf(form));
+      const isAmbiguous = ["object", "list"].some((form) => forms.indexOf(form) !== forms.lastIndexOf(form));
       for (const option of shape.options)
-        this.visit(option, path, depth, amongRivals || (hasRivals && !shape.discriminator));
+        this.visit(option, path, depth, inAmbiguousUnion || (isAmbiguous && !shape.discriminator));
     }
   }
 }
 
-function problemOf(shape: Shape, amongRivals: boolean): string | undefined {
+function problemOf(shape: Shape, inAmbiguousUnion: boolean): string | undefined {
   if (shape.form === "unsupported") return shape.advice;
-  if (shape.form === "object" && amongRivals && !shape.strict && !shape.rest) {
+  if (shape.form === "object" && inAmbiguousUnion && !shape.strict && !shape.rest) {
     return "z.object() in a union would drop the fields of the other options. Use z.strictObject() or z.discriminatedUnion()";
   }
   return undefined;
@@ -63,11 +63,11 @@ function rootProblems(spec: Schema, status: Schema | undefined, prefix = ""): st
     const shape = shapeOf(schema);
     return ["object", "map", "unsupported"].includes(shape.form) || shape.openApi?.type === "object";
   };
-  const audit = new Audit();
-  audit.visit(spec, `${prefix}spec`);
-  if (status) audit.visit(status, `${prefix}status`);
+  const schemaCheck = new SchemaCheck();
+  schemaCheck.visit(spec, `${prefix}spec`);
+  if (status) schemaCheck.visit(status, `${prefix}status`);
   return [
-    ...audit.problems,
+    ...schemaCheck.problems,
     ...(optionsOf(spec).every(isObject) ? [] : [`${prefix}spec: it must be an object`]),
     ...["conditions", "observedGeneration"]
       .filter((name) => status && fieldOf(shapeOf(status), name))

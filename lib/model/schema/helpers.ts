@@ -83,7 +83,7 @@ export function deprecated<S extends z.ZodType>(schema: S, message: string): S {
 }
 
 /**
- * A rule that both the API server (`cel`) and Levelset (`check`) hold. Both are true of a good value.
+ * A rule that both the API server (`cel`) and Levelset (`check`) enforce. Both must be true for a valid value.
  *
  * @example
  * rule(z.strictObject({ min: z.int(), max: z.int() }), {

@@ -2,10 +2,10 @@ import { distance } from "fastest-levenshtein";
 import { MOVED_TO } from "./moves.ts";
 import { formatPath, type Path } from "./path.ts";
 import { accepts, choicesOf, fieldOf, type Schema, shapeOf } from "./shape.ts";
-import { type Stray, schemaAt } from "./survey.ts";
+import { schemaAt, type UnknownField } from "./survey.ts";
 import { either, literal } from "./wording.ts";
 
-/** A value under examination. Paths start with `root`. */
+/** The value being validated. Paths start with `root`. */
 export interface Subject {
   schema: Schema;
   value: unknown;
@@ -16,7 +16,7 @@ export interface Subject {
 const plain = (name: string) => name.toLowerCase().replace(/[-_ ]/g, "");
 const letters = (name: string) => [...name].sort().join("");
 
-/** The name that this one is a slip for: another case, a few wrong letters, or two of them swapped. */
+/** The name that was probably meant: one that differs in case, in a few letters, or by two swapped letters. */
 export function nearest(name: string, names: readonly string[], mostEdits = 3): string | undefined {
   if (name.length > 100) return undefined;
   const typed = plain(name);
@@ -33,26 +33,26 @@ export function movedHint({ moved = {} }: Subject, path: Path): string | undefin
   return target && `It moved to ${target.replace(MOVED_TO, "`$&`")}`;
 }
 
-/** Where a field of this name does belong, one level down or up: a slip of indentation. */
-function misplacedHint({ path, parent }: Stray, { schema, value, root }: Subject): string | undefined {
+/** Suggests a field of this name one level down or up, in case the YAML is wrongly indented. */
+function misplacedHint({ path, parent }: UnknownField, { schema, value, root }: Subject): string | undefined {
   const name = String(path.at(-1));
   const below = Object.entries(parent.form === "object" ? parent.fields : {})
     .filter(([, field]) => fieldOf(shapeOf(field), name))
     .map(([field]) => [...path.slice(0, -1), field, name]);
   const above = path.slice(0, typeof path.at(-2) === "number" ? -3 : -2);
   const outer = path.length > root.length + 1 ? schemaAt(schema, value, above.slice(root.length)) : undefined;
-  const homes = outer && fieldOf(shapeOf(outer), name) ? [...below, [...above, name]] : below;
-  return homes.length > 0 ? `Did you mean ${either(homes.map((home) => `\`${formatPath(home)}\``))}?` : undefined;
+  const paths = outer && fieldOf(shapeOf(outer), name) ? [...below, [...above, name]] : below;
+  return paths.length > 0 ? `Did you mean ${either(paths.map((each) => `\`${formatPath(each)}\``))}?` : undefined;
 }
 
-export function strayHint(stray: Stray, subject: Subject): string {
-  const { path, parent } = stray;
+export function unknownFieldHint(field: UnknownField, subject: Subject): string {
+  const { path, parent } = field;
   const fields = parent.form === "object" ? Object.keys(parent.fields) : [];
   const meant = nearest(String(path.at(-1)), fields);
   return (
     movedHint(subject, path) ??
     (meant && `Did you mean \`${meant}\`?`) ??
-    misplacedHint(stray, subject) ??
+    misplacedHint(field, subject) ??
     (fields.length > 0 && fields.length <= 6 ? `Remove it, or use ${either(fields)}` : "Remove it")
   );
 }
@@ -63,7 +63,7 @@ function unquoted(text: string): unknown {
   return /^-?(0|[1-9][0-9]*)(\.[0-9]+)?$/.test(text) ? Number(text) : undefined;
 }
 
-/** A way out for a bad value. It is offered only if the schema would take the result. */
+/** Suggests a fix for a bad value, but only one that the schema would accept. */
 export function valueHint(schema: Schema, value: unknown): string | undefined {
   if (value === null) return "Remove the empty item";
   if (value === undefined || accepts(schema, value)) return undefined;

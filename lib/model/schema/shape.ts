@@ -29,7 +29,7 @@ type Form =
 /** One level of a zod schema, without its wrappers. This is the only file that knows how zod stores schemas. */
 export type Shape = Form &
   Notes & {
-    /** The innermost definition, by which a recursive schema is known when it comes round again. */
+    /** The innermost definition, used to detect cycles in a recursive schema. */
     identity: object;
     optional: boolean;
     nullable: boolean;

@@ -3,16 +3,16 @@ import { isJsonObject, type JsonObject } from "../object.ts";
 import { type Path, valueAt } from "./path.ts";
 import { accepts, fieldOf, type Schema, type Shape, shapeOf } from "./shape.ts";
 
-/** A field that its schema has no place for. */
-export interface Stray {
+/** A field that the schema does not define. */
+export interface UnknownField {
   path: Path;
   parent: Shape;
 }
 
 interface Survey {
-  /** The value without its empty keys and its strays. */
+  /** The value without its empty keys and unknown fields. */
   value: unknown;
-  strays: Stray[];
+  unknownFields: UnknownField[];
   deprecations: { path: Path; message: string }[];
 }
 
@@ -34,9 +34,9 @@ function isOfForm(schema: Schema, value: unknown): boolean {
 }
 
 function countFaults(schema: Schema, given: unknown): number {
-  const { value, strays } = survey(schema, given, []);
-  // A field that belongs to another option says more of the user's intent than a wrong value does.
-  return 100 * strays.length + (z.safeParse(schema, value).error?.issues.length ?? 0);
+  const { value, unknownFields } = survey(schema, given, []);
+  // An unknown field weighs more than a wrong value, since it suggests that the user meant another option.
+  return 100 * unknownFields.length + (z.safeParse(schema, value).error?.issues.length ?? 0);
 }
 
 function isTagged(schema: Schema, discriminator: string, tag: unknown): boolean {
@@ -61,7 +61,7 @@ export function optionFor({ options, discriminator }: Shape & { form: "union" },
 
 function memberOf(shape: Shape, step: string | number): Schema | undefined {
   if (shape.form === "list") return shape.item;
-  // zod drops this key in silence.
+  // zod silently drops this key, so report it as unknown.
   if (step === "__proto__") return undefined;
   if (shape.form === "map") return shape.value;
   return shape.form === "object" ? (fieldOf(shape, String(step)) ?? shape.rest) : undefined;
@@ -86,7 +86,7 @@ function walk(schema: Schema, value: unknown, path: Path, found: Omit<Survey, "v
     const member = memberOf(shape, name);
     if (inner === undefined || (inner === null && !(member && keepsNull(shape, name, member)))) continue;
     if (member) kept[name] = walk(member, inner, [...path, name], found);
-    else found.strays.push({ path: [...path, name], parent: shape });
+    else found.unknownFields.push({ path: [...path, name], parent: shape });
   }
   return kept;
 }
@@ -99,7 +99,7 @@ function keepsNull(parent: Shape, name: string, member: Schema): boolean {
 
 /** Finds what zod would pass over: unknown fields of any object, strict or not, and deprecated ones. */
 export function survey(schema: Schema, given: unknown, path: Path): Survey {
-  const found = { strays: [], deprecations: [] };
+  const found = { unknownFields: [], deprecations: [] };
   return { value: walk(schema, given, path, found), ...found };
 }
 

@@ -43,7 +43,7 @@ export function describeValue(value: unknown): string {
   return `the ${typeof value === "bigint" ? "number" : typeof value} ${literal(value)}`;
 }
 
-/** What a schema takes. To someone who wrote "2" for 2, that it must be whole is beside the point. */
+/** Describes what a schema accepts. For a quoted integer it says "a number", since only the quotes are wrong. */
 export function describeSchema(schema: Schema, found?: unknown): string {
   const { expected } = shapeOf(schema);
   if (expected) return expected;
@@ -76,7 +76,7 @@ function describeFormat(issue: z.core.$ZodStringFormatIssues): string {
   return FORMATS[issue.format] ?? `a string in the format ${issue.format}`;
 }
 
-/** "expected …, got …", for an issue to which the author gave no words. */
+/** "expected …, got …", for an issue that has no custom message. */
 export function describeIssue(issue: z.core.$ZodIssue, schema: Schema | undefined, value: unknown): string {
   const got = `got ${describeValue(value)}`;
   switch (issue.code) {

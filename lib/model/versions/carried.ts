@@ -15,13 +15,13 @@ export interface Convertible {
 const remainder = z.object({ returned: z.unknown().optional(), original: z.unknown().optional() });
 
 const carried = z.object({
-  /** By version: what it has, and the version that the object is now in cannot hold. */
+  /** By version: the fields of that version that the object's current version cannot hold. */
   kept: z.record(z.string(), remainder.optional()).optional(),
-  /** The spec was passed on from that version as it was. The mark lapses when the spec is edited. */
+  /** The spec could not be converted from that version, and is unchanged. An edit of the spec invalidates this mark. */
   unconverted: z.object({ from: z.string(), digest: z.string(), lost: remainder.optional() }).optional(),
 });
 
-/** What travels with an object from version to version. Users can edit it. */
+/** Conversion data stored on the object. Users can edit it. */
 export type Carried = z.output<typeof carried>;
 
 const DEEPEST = 1000;
@@ -29,7 +29,7 @@ const DEEPEST = 1000;
 /** The API server allows 256 KiB of annotations, also in a conversion's reply. The rest is for other writers. */
 const ROOM = 192 * 1024;
 
-/** Text that is not ours carries nothing. */
+/** Malformed text counts as empty. */
 export function parseCarried(text: unknown): Carried {
   try {
     const json = typeof text === "string" ? parseJson(text) : {};
@@ -48,7 +48,7 @@ export function carriedBy(object: Convertible): Carried {
   return parseCarried(object[CONVERSION_FIELD] ?? object.metadata.annotations?.[CONVERSION_ANNOTATION]);
 }
 
-/** It goes in an annotation, which even clients with fixed types keep, or else in a field that the CRD guards. */
+/** Stores it in an annotation, which even typed clients keep. If that is too large, it goes in a field of the CRD. */
 export function carrying<T extends Convertible>(object: T, what: Carried): T {
   const text = formatCarried(what);
   const { [CONVERSION_ANNOTATION]: _, ...others } = object.metadata.annotations ?? {};

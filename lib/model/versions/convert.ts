@@ -55,7 +55,7 @@ export function attempt(definition: KindDefinition, version: Version, direction:
   }
 }
 
-/** The way between the kind's own version and one other. */
+/** One conversion between the kind's own version and another. */
 interface Step {
   definition: KindDefinition;
   version: Version;
@@ -72,14 +72,14 @@ function convertSpec(step: Step, spec: unknown, carried: Carried): { spec: unkno
 
   const converted = original ? undefined : attempt(definition, version, direction, spec).spec;
   const returned = converted && attempt(definition, version, OPPOSITE[direction], converted).spec;
-  // A controller needs only `up`. Without the way back, a write through the other version would spoil the object.
+  // If `down` worked but `up` cannot undo it, do not convert: a write through that version would corrupt the object.
   if (!converted || (!returned && direction === "down")) {
     const passed = passOn(original ?? { from: source.name, spec }, target.schema);
     return { spec: passed.spec, carried: { kept, unconverted: passed.mark } };
   }
   const lost = kept[target.name];
   const whole = lost ? restored(lost, converted) : converted;
-  // What was carried may not go with an edit. The kind's own version then reports the clash, and drops nothing.
+  // Restored fields may conflict with an edit. Going up, keep them all, so that validation reports the conflict.
   const fallback = () => (direction === "up" ? storable(target.schema, whole) : converted);
   const remainder = returned ? remainderOf(returned, spec ?? {}) : undefined;
   return {

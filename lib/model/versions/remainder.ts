@@ -33,7 +33,10 @@ function nameOf(item: unknown): string | undefined {
   return typeof name === "string" ? name : undefined;
 }
 
-/** For each item, the index of the same one among `others`: an equal item, else its namesake, else the one in its place. */
+/**
+ * For each item, the index of its match in `others`: an equal item, else one of the same name, else the next unnamed
+ * one.
+ */
 function pair(items: unknown[], others: unknown[]): (number | undefined)[] {
   const found: (number | undefined)[] = items.map(() => undefined);
   const free = new Set(others.keys());

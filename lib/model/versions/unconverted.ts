@@ -50,7 +50,7 @@ export interface Unconverted {
   spec: unknown;
 }
 
-/** Passes a spec on to a version that has no form of it. */
+/** Passes on a spec that cannot be converted, with a mark from which the original can be restored. */
 export function passOn({ from, spec }: Unconverted, target: Schema): { spec: unknown; mark: Carried["unconverted"] } {
   const passed = storable(target, spec) ?? {};
   return {
