@@ -1,7 +1,7 @@
 import type { Logger } from "../model/context.ts";
 import { present } from "../model/decode.ts";
 import { type Kind, kindId } from "../model/kind.ts";
-import { homeOf, type RawObject, type Seconds } from "../model/object.ts";
+import { effectiveNamespaceOf, type RawObject, type Seconds } from "../model/object.ts";
 import type { Operator } from "../model/operator.ts";
 import type { Policy, PolicyHook } from "../model/policy.ts";
 import { formatFault } from "../model/schema/faults.ts";
@@ -79,7 +79,7 @@ function ruleByPolicy(question: Question, hook: PolicyHook, { cluster, log }: Su
   const { kind, name, reads } = policy;
   const object = placed(kind, request, request.object);
   return enforce(policy, hook, object, {
-    ...admissionReader({ name: `Policy ${name}`, reads }, cluster, homeOf(object), signal),
+    ...admissionReader({ name: `Policy ${name}`, reads }, cluster, effectiveNamespaceOf(object), signal),
     user: request.userInfo?.username,
     groups: request.userInfo?.groups ?? [],
     previous: request.oldObject ? present(kind, placed(kind, request, request.oldObject)) : undefined,

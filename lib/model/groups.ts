@@ -62,6 +62,6 @@ export function membersChosen(operator: Grouped, chosen: readonly Choice[]): Gro
 }
 
 /** Whether two choices have different members with the same name, and so cannot run together. */
-export function areRivals({ group: one }: Choice, { group: other }: Choice): boolean {
+export function areExclusive({ group: one }: Choice, { group: other }: Choice): boolean {
   return LISTS.some((list) => one[list]?.some((a) => other[list]?.some((b) => a.name === b.name && a !== b)));
 }

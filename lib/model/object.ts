@@ -80,6 +80,6 @@ export function controllerOf(metadata: Metadata): OwnerReference | undefined {
 }
 
 /** The object's namespace, or its own name if it is a Namespace. */
-export function homeOf({ apiVersion, kind, metadata }: KubeObject): string | undefined {
+export function effectiveNamespaceOf({ apiVersion, kind, metadata }: KubeObject): string | undefined {
   return apiVersion === "v1" && kind === "Namespace" ? metadata.name : metadata.namespace;
 }

@@ -1,5 +1,5 @@
 import type { Controller } from "./controller.ts";
-import { areRivals, choicesOf, type Grouped, membersChosen } from "./groups.ts";
+import { areExclusive, choicesOf, type Grouped, membersChosen } from "./groups.ts";
 import { requireValidHandlers } from "./handlers.ts";
 import { type Kind, kindId } from "./kind.ts";
 import { requireLabel } from "./names.ts";
@@ -50,7 +50,7 @@ export function choose(whole: Operator, names: readonly string[]): Operator {
   }
   const chosen = choices.filter((choice) => choice.names.some((name) => names.includes(name)));
   for (const one of chosen) {
-    const conflicting = chosen.find((other) => areRivals(one, other));
+    const conflicting = chosen.find((other) => areExclusive(one, other));
     if (conflicting) throw new Error(`${one.name} and ${conflicting.name} cannot run together. Choose one.`);
   }
   return operator({ ...whole, ...membersChosen(whole, chosen), groups: {}, chosen: names });

@@ -1,5 +1,5 @@
 import type { Controller, Match } from "./controller.ts";
-import { homeOf, type Labels, type Metadata } from "./object.ts";
+import { effectiveNamespaceOf, type Labels, type Metadata } from "./object.ts";
 import { valueAt } from "./schema/path.ts";
 
 interface Requirement {
@@ -62,7 +62,7 @@ function matches(entries: Labels | undefined, match: Match = {}): boolean {
 /** Whether an object is within the operator's scope and the controller's selection. */
 export function isSelected(controller: Controller, scope: Scope, metadata: Metadata): boolean {
   const { apiVersion, kind } = controller.kind;
-  const namespace = homeOf({ apiVersion, kind, metadata });
+  const namespace = effectiveNamespaceOf({ apiVersion, kind, metadata });
   return (
     (namespace === undefined || (scope.namespaces?.includes(namespace) ?? true)) &&
     matchesSelector(scope.selector ?? [], metadata.labels) &&

@@ -9,10 +9,10 @@ import { isSelected, matchesSelector, type Scope } from "./selector.ts";
  * The field manager that sets an abandoned Ready to Unknown. Relays ignore status writes by other Levelset operators,
  * but not by this manager, so an operator that has taken the object meanwhile writes its own Ready again.
  */
-export const WITHDRAWER = "levelset.withdrawn";
+export const WITHDRAWAL_MANAGER = "levelset.withdrawn";
 
 /** Whether the controller would write the object's Ready if it selected it. */
-export function speaksFor(controller: Controller, scope: Scope, metadata: Metadata): boolean {
+export function wouldWriteReady(controller: Controller, scope: Scope, metadata: Metadata): boolean {
   return (
     controller.kind.definition !== undefined &&
     !controller.guestCondition &&
@@ -27,7 +27,7 @@ export function speaksFor(controller: Controller, scope: Scope, metadata: Metada
  */
 export function isUnattended(controller: Controller, scope: Scope, metadata: Metadata): boolean {
   const hasStatus = metadata.managedFields?.some(({ fieldsV1 }) => fieldsV1?.["f:status"]);
-  return !hasStatus && speaksFor(controller, scope, metadata);
+  return !hasStatus && wouldWriteReady(controller, scope, metadata);
 }
 
 /** Identifies a shard by its selector. Shards share a field manager, so each run records this in its memo. */
@@ -63,7 +63,7 @@ export function othersSelecting(
 export function hasOurReady(controller: Controller, scope: Scope, metadata: Metadata, names: Names): boolean {
   return (
     wroteCondition(metadata, names.fieldManager, readyTypeOf(controller)) &&
-    speaksFor(controller, scopeFor(scope, names, metadata), metadata)
+    wouldWriteReady(controller, scopeFor(scope, names, metadata), metadata)
   );
 }
 

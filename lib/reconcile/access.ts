@@ -4,7 +4,7 @@ import { type Controller, declaredKinds } from "../model/controller.ts";
 import { handlersOf } from "../model/handlers.ts";
 import { type Kind, kindId } from "../model/kind.ts";
 import { NAMESPACE_NAME } from "../model/names.ts";
-import { homeOf } from "../model/object.ts";
+import { effectiveNamespaceOf } from "../model/object.ts";
 import { admissionReads, type Operator } from "../model/operator.ts";
 import { haltRejected } from "./halt.ts";
 import type { Run } from "./run.ts";
@@ -83,7 +83,7 @@ export function namespaceFor(
   where: Where = {},
 ): string | undefined {
   if (!kind.namespaced) return undefined;
-  const home = homeOf(object);
+  const home = effectiveNamespaceOf(object);
   const namespace = where.namespace || home;
   if (namespace === undefined)
     throw new Error(`A cluster-scoped object must say in which namespace its ${kind.kind} is.`);

@@ -1,7 +1,7 @@
 import { hasCode } from "../kube/errors.ts";
 import { deadlineOf, readyTypeOf } from "../model/controller.ts";
 import { type Kind, kindId } from "../model/kind.ts";
-import { controllerOf, homeOf, type RawObject } from "../model/object.ts";
+import { controllerOf, effectiveNamespaceOf, type RawObject } from "../model/object.ts";
 import { conditionOf } from "../model/readiness.ts";
 import { everywhere, mayUse, refusalOf } from "./access.ts";
 import { wroteAnnotation } from "./field-set.ts";
@@ -67,7 +67,7 @@ async function listOmitted(run: Run, inventory: Inventory, kind: Kind, isCached:
   const isWide = object.metadata.namespace === undefined && controller.crossNamespace;
   const query = { labels, metadataOnly: true, notOlderThan: isCached ? "0" : undefined };
   const lists = await Promise.all(
-    (isWide ? everywhere(run, kind) : [homeOf(object)]).map((namespace) =>
+    (isWide ? everywhere(run, kind) : [effectiveNamespaceOf(object)]).map((namespace) =>
       client.list(kind, { ...query, namespace }).catch((error: unknown) => {
         // A user may once have named a kind to which the operator has no rights, and that must not block the object.
         if ("open" in kind && hasCode(error, 403)) run.log.warn(`No ${kind.kind} is pruned. ${error.message}`);

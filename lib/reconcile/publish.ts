@@ -4,7 +4,7 @@ import { stringifyJson } from "../model/json.ts";
 import type { JsonObject } from "../model/object.ts";
 import { withdrawalOf } from "../model/outcome.ts";
 import { describeError } from "../model/text.ts";
-import { WITHDRAWER } from "../model/unattended.ts";
+import { WITHDRAWAL_MANAGER } from "../model/unattended.ts";
 import { unmet } from "../model/verdict.ts";
 import { recordEvent } from "./events.ts";
 import { isDenial, isOutage, isRefusal, isTooLarge, outcomeOf } from "./failure.ts";
@@ -25,7 +25,7 @@ export async function publish(run: Run, self: Self, client: Client, given: Resul
   };
   const write = (part: "metadata" | "status", extent: Extent = "whole") =>
     self.update(
-      part === "status" && withdrawalOf(result.outcome) ? client.as(WITHDRAWER) : client,
+      part === "status" && withdrawalOf(result.outcome) ? client.as(WITHDRAWAL_MANAGER) : client,
       (live) => {
         const patch = plan[part](live, extent);
         return patch && { [part]: patch };

@@ -4,7 +4,7 @@ import type { DiscoverOptions, ListOptions, Where } from "../model/context.ts";
 import { present } from "../model/decode.ts";
 import type { Kind, OpenKind } from "../model/kind.ts";
 import { isObjectName } from "../model/names.ts";
-import { homeOf, type RawObject } from "../model/object.ts";
+import { effectiveNamespaceOf, type RawObject } from "../model/object.ts";
 import { ABSENT, type Read } from "../model/read-set.ts";
 import { everywhere, namespaceFor, refusalOf, requireDeclared, requireNamed, usedKinds } from "./access.ts";
 import { requireText } from "./arguments.ts";
@@ -155,7 +155,7 @@ export class Reads {
     const run = this.#run;
     requireDeclared(run, kind, "reads");
     const isServed = (await run.client.discover(kind)) !== undefined;
-    if (!isServed) this.note(kind, kind.namespaced ? homeOf(run.object) : undefined);
+    if (!isServed) this.note(kind, kind.namespaced ? effectiveNamespaceOf(run.object) : undefined);
     return isServed;
   }
 
@@ -166,7 +166,7 @@ export class Reads {
     }
     const kind = await this.resolve(type);
     if (!kind) {
-      const isNamespaced = options.namespace || homeOf(run.object);
+      const isNamespaced = options.namespace || effectiveNamespaceOf(run.object);
       const namespace = isNamespaced ? namespaceFor(run, { kind: type.kind, namespaced: true }, options) : undefined;
       if (isTypeName(type)) this.note(type, namespace);
       return undefined;

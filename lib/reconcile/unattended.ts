@@ -4,7 +4,14 @@ import type { Metadata, Seconds } from "../model/object.ts";
 import { statusWritesOf } from "../model/ready-writers.ts";
 import { isSelected } from "../model/selector.ts";
 import { describeError } from "../model/text.ts";
-import { hasOurReady, isAbandoned, isUnattended, scopeFor, speaksFor, WITHDRAWER } from "../model/unattended.ts";
+import {
+  hasOurReady,
+  isAbandoned,
+  isUnattended,
+  scopeFor,
+  WITHDRAWAL_MANAGER,
+  wouldWriteReady,
+} from "../model/unattended.ts";
 import { pending, type Verdict } from "../model/verdict.ts";
 import type { Parts } from "./parts.ts";
 import { controllersOfKind } from "./renames.ts";
@@ -41,7 +48,7 @@ function unattendedSince(run: Run): string | undefined {
   const { controller, object, runtime } = run;
   if (isUnattended(controller, runtime.settings.scope, object.metadata)) return object.metadata.creationTimestamp;
   const isWithdrawn = shownReady(run, object)?.message?.startsWith(openingOf(run));
-  return isWithdrawn ? statusWritesOf(object.metadata, WITHDRAWER)[0]?.time : undefined;
+  return isWithdrawn ? statusWritesOf(object.metadata, WITHDRAWAL_MANAGER)[0]?.time : undefined;
 }
 
 const openingOf = ({ runtime, object }: Run) => `Operator ${runtime.operator.name} does not take this ${object.kind}`;
@@ -55,7 +62,7 @@ export function leaveAlone({ run, findings }: Parts): Verdict | undefined {
   const { scope } = runtime.settings;
   const ofKind = controllersOfKind(run);
   const spokenFor = scopeFor(scope, names, object.metadata);
-  const candidates = ofKind.filter((each) => speaksFor(each, spokenFor, object.metadata));
+  const candidates = ofKind.filter((each) => wouldWriteReady(each, spokenFor, object.metadata));
   const selecting = candidates.find((each) => isSelected(each, scope, object.metadata));
   // Of several controllers on a kind, one speaks. But any that selects the object may be the last to turn it down.
   const speaks = controller === (selecting ?? candidates[0]);

@@ -6,7 +6,7 @@ import type { RawObject } from "../../model/object.ts";
 import { conditionOf } from "../../model/readiness.ts";
 import { isSelected } from "../../model/selector.ts";
 import { truncate } from "../../model/text.ts";
-import { WITHDRAWER } from "../../model/unattended.ts";
+import { WITHDRAWAL_MANAGER } from "../../model/unattended.ts";
 import { lastWritersOfConditions, managersOfFinalizer } from "../cluster/managers.ts";
 import { controllersOf, finalizerOf, type Handler, type Installed } from "../cluster/operators.ts";
 import type { Session } from "../cluster/session.ts";
@@ -28,7 +28,7 @@ function isOursAlone(object: RawObject, handler: Handler): boolean {
   const { installed, controller } = handler;
   const { fieldManager } = namesOf(installed.operator.name);
   const lastWriters = lastWritersOfConditions(object.metadata);
-  if (lastWriters.some((manager) => manager !== fieldManager && manager !== WITHDRAWER)) return false;
+  if (lastWriters.some((manager) => manager !== fieldManager && manager !== WITHDRAWAL_MANAGER)) return false;
   if (managersOfFinalizer(object.metadata, finalizerOf(handler)).includes(fieldManager)) return true;
   // A controller that shares a kind may write conditions on objects that are not its own, but never Ready=True.
   const hasAdopted = !controller.isMine || conditionOf(object, "Ready")?.status === "True";

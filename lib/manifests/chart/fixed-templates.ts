@@ -1,4 +1,4 @@
-import { areRivals, choicesOf, membersChosen } from "../../model/groups.ts";
+import { areExclusive, choicesOf, membersChosen } from "../../model/groups.ts";
 import type { Operator } from "../../model/operator.ts";
 import { serviceName } from "../../model/webhooks.ts";
 import { joined } from "./conditions.ts";
@@ -109,7 +109,7 @@ function checks(operator: Operator): string {
     ...choices.flatMap((one, at) =>
       choices
         .slice(at)
-        .filter((other) => areRivals(one, other))
+        .filter((other) => areExclusive(one, other))
         .map(({ name }) => [
           joined("and", [one.name, name].map(isChosen)),
           `controllers: ${one.name} and ${name} cannot run together. Choose one.`,
