@@ -94,7 +94,12 @@ type UndeclaredKind<List extends string> = Kind & {
   readonly [Field in `Add this kind to the controller's ${List}`]: never;
 };
 
-/** Reads are live. When anything that a run read changes, appears or disappears, the object is reconciled again. */
+/**
+ * Reads are live. When anything that a run read changes, appears or disappears, the object is reconciled again.
+ *
+ * @example
+ * const hasLogin = (ctx: ReadContext<Uses<Kind, typeof Secret>>) => ctx.exists(Secret, "login");
+ */
 export interface ReadContext<D extends Declared> {
   readonly settings: D["settings"];
   /** Aborts at the run's deadline. Pass it to outside calls. */
@@ -219,7 +224,12 @@ export interface ActContext<D extends Declared> extends ReadContext<D> {
   reject(reason: string, message: string): never;
 }
 
-/** What `reconcile` works with. A run that ends early, by `need`, `stop`, `wait` or `reject`, prunes no child. */
+/**
+ * What `reconcile` works with. A run that ends early, by `need`, `stop`, `wait` or `reject`, prunes no child.
+ *
+ * @example
+ * const loginOf = (ctx: ReconcileContext<Uses<typeof Site, typeof Secret>>) => ctx.need(Secret, "login");
+ */
 export interface ReconcileContext<D extends Declared> extends ActContext<D>, TakeoverContext {
   /** Gets an object and marks `condition` True. If it is absent, marks `condition` as `missing` and ends the run. */
   need<K extends D["readable"] | OpenKind | UndeclaredKind<"reads">>(
@@ -263,7 +273,12 @@ export interface ReconcileContext<D extends Declared> extends ActContext<D>, Tak
   releaseClaims(): Promise<void>;
 }
 
-/** What `finalize` works with. It cannot create, because a terminating namespace would refuse. */
+/**
+ * What `finalize` works with. It cannot create, because a terminating namespace would refuse.
+ *
+ * @example
+ * const loginOf = (ctx: FinalizeContext<Uses<typeof Site, typeof Secret>>) => ctx.need(Secret, "login");
+ */
 export interface FinalizeContext<D extends Declared> extends ActContext<D>, TakeoverFinalizeContext {
   /**
    * Gets an object that the cleanup needs. If it is absent, the run ends and waits for it. If it cannot come back, as in

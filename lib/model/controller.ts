@@ -101,7 +101,12 @@ export interface Controller extends ControllerOptions, Hooks<Declared>, Takeover
   readonly settings?: z.ZodObject;
 }
 
-/** The declarations of a controller, for helpers that take a context: `ReconcileContext<Uses<…>>`. */
+/**
+ * The declarations of a controller, for helpers that take a context: `ReconcileContext<Uses<…>>`.
+ *
+ * @example
+ * type Context = ReconcileContext<Uses<typeof Site, typeof Secret, typeof Deployment>>;
+ */
 export interface Uses<
   Self extends Kind,
   Reads extends Kind = never,

@@ -14,7 +14,12 @@ export function parseJson(text: string): unknown {
   return /\d{16}/.test(text) ? JSON.parse(text, reviveInt64) : JSON.parse(text);
 }
 
-/** Like JSON.stringify, but a bigint is written as the integer that it is. */
+/**
+ * Like JSON.stringify, but a bigint is written as the integer that it is.
+ *
+ * @example
+ * stringifyJson({ bytes: 2n ** 60n }); // '{"bytes":1152921504606846976}'
+ */
 export function stringifyJson(value: unknown): string {
   try {
     // A replacer is several times slower, and a bigint is rare.

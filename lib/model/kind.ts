@@ -39,11 +39,26 @@ export interface Kind<S extends Shapes = Shapes, Name extends string = string> e
 
 type Shape<K extends Kind, Part extends keyof Shapes> = NonNullable<K[typeof shapes]>[Part];
 
-/** An object of kind `K` as a read returns it. On our own kinds, `spec` is undefined where it is invalid. */
+/**
+ * An object of kind `K` as a read returns it. On our own kinds, `spec` is undefined where it is invalid.
+ *
+ * @example
+ * const imageOf = (site: Stored<typeof Site>) => site.spec?.image;
+ */
 export type Stored<K extends Kind> = Shape<K, "read">;
-/** An object of kind `K` with a valid, defaulted spec, as `reconcile` gets it. */
+/**
+ * An object of kind `K` with a valid, defaulted spec, as `reconcile` gets it.
+ *
+ * @example
+ * const imageOf = (site: Decoded<typeof Site>) => site.spec.image;
+ */
 export type Decoded<K extends Kind> = Shape<K, "decoded">;
-/** A child as `ctx.apply` takes it. Levelset adds apiVersion, kind, the owner and its label. */
+/**
+ * A child as `ctx.apply` takes it. Levelset adds apiVersion, kind, the owner and its label.
+ *
+ * @example
+ * const config: Desired<typeof ConfigMap> = { metadata: { name: "shop" }, data: { title: "Shop" } };
+ */
 export type Desired<K extends Kind> = Shape<K, "desired"> & {
   metadata: { name: string; namespace?: string; labels?: Labels; annotations?: Labels };
 };

@@ -9,7 +9,12 @@ export function conditionsOf(object: { status?: unknown }): Condition[] {
   return Array.isArray(listed) ? listed.filter((each) => typeof each?.type === "string") : [];
 }
 
-/** One condition of an object, by type. */
+/**
+ * One condition of an object, by type.
+ *
+ * @example
+ * const isDone = conditionOf(job, "Complete")?.status === "True";
+ */
 export function conditionOf(object: { status?: unknown }, type: string): Condition | undefined {
   return conditionsOf(object).find((condition) => condition.type === type);
 }
@@ -49,7 +54,12 @@ function replicaCounts(workload: Workload) {
   };
 }
 
-/** Whether a Deployment, StatefulSet or DaemonSet runs its current spec on all its replicas. */
+/**
+ * Whether a Deployment, StatefulSet or DaemonSet runs its current spec on all its replicas.
+ *
+ * @example
+ * ctx.mark("Available", rolledOut(await ctx.apply(Deployment, deployment)));
+ */
 export function rolledOut(workload: Workload): Verdict {
   const subject = `${workload.kind} ${workload.metadata.name}`;
   if ((workload.status?.observedGeneration ?? 0) < (workload.metadata.generation ?? 1)) {

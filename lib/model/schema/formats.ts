@@ -17,7 +17,12 @@ const GO_UNITS: Readonly<Record<string, Seconds>> = {
 };
 const GO_LONGEST = 2 ** 63 / 1e9;
 
-/** The seconds in a duration as Go writes it, such as "1h30m". Undefined if the text is not one. */
+/**
+ * The seconds in a duration as Go writes it, such as "1h30m". Undefined if the text is not one.
+ *
+ * @example
+ * parseGoDuration("1h30m"); // 5400
+ */
 export function parseGoDuration(text: string): Seconds | undefined {
   if (!GO_DURATION.test(text)) return undefined;
   let total = 0;
@@ -37,6 +42,9 @@ const ISO_UNITS = [365.2425 * DAY, (365.2425 / 12) * DAY, 7 * DAY, DAY, 3600, 60
 /**
  * The seconds in an ISO 8601 duration, such as "PT0.2S". Years and months have their average length.
  * Undefined if the text is not one.
+ *
+ * @example
+ * parseIsoDuration("PT2M"); // 120
  */
 export function parseIsoDuration(text: string): Seconds | undefined {
   const amounts = ISO_DURATION.exec(text)?.slice(1);

@@ -15,7 +15,12 @@ function formatted(expected: string, test: (text: string) => boolean, pattern?: 
   return annotate(z.string().refine(test, { abort: true, params: { expected } }), { expected, openApi });
 }
 
-/** A whole number or a string, such as a port or its name, or `maxUnavailable: 25%`. */
+/**
+ * A whole number or a string, such as a port or its name, or `maxUnavailable: 25%`.
+ *
+ * @example
+ * targetPort: intOrString().default(80)
+ */
 export function intOrString(): z.ZodType<number | string, number | string> {
   const test = (value: unknown) => typeof value === "string" || Number.isSafeInteger(value);
   return checked("a whole number or a string", INT_OR_STRING, test);
@@ -35,38 +40,68 @@ export function quantity(): z.ZodType<string, number | string> {
   );
 }
 
-/** A 64-bit integer. It is a bigint beyond 2^53, where a number would lose digits. */
+/**
+ * A 64-bit integer. It is a bigint beyond 2^53, where a number would lose digits.
+ *
+ * @example
+ * maxBytes: int64().optional()
+ */
 export function int64(): z.ZodType<number | bigint, number | bigint> {
   const test = (value: unknown) =>
     typeof value === "bigint" ? BigInt.asIntN(64, value) === value : Number.isSafeInteger(value);
   return checked("a whole number of up to 64 bits", { type: "integer", format: "int64" }, test);
 }
 
-/** An ISO 8601 duration, such as `PT0.2S`. `parseIsoDuration` gives its seconds. */
+/**
+ * An ISO 8601 duration, such as `PT0.2S`. `parseIsoDuration` gives its seconds.
+ *
+ * @example
+ * backoff: isoDuration().default("PT1S")
+ */
 export function isoDuration(): z.ZodString {
   const test = (text: string) => parseIsoDuration(text) !== undefined;
   return formatted("an ISO 8601 duration such as PT30S or P1DT12H", test, ISO_DURATION);
 }
 
-/** A duration as Go writes it, such as `1h30m`. `parseGoDuration` gives its seconds. */
+/**
+ * A duration as Go writes it, such as `1h30m`. `parseGoDuration` gives its seconds.
+ *
+ * @example
+ * timeout: goDuration().default("30s")
+ */
 export function goDuration(): z.ZodString {
   const test = (text: string) => parseGoDuration(text) !== undefined;
   return formatted("a duration in h, m, s or ms, such as 30s or 1h30m", test, GO_DURATION);
 }
 
-/** A schedule that a CronJob accepts. */
+/**
+ * A schedule that a CronJob accepts.
+ *
+ * @example
+ * schedule: cronSchedule().default("0 3 * * *")
+ */
 export function cronSchedule(): z.ZodString {
   return formatted('a cron schedule of five fields such as "55 23 * * *", or @daily', isCronSchedule);
 }
 
-/** Any JSON object, kept exactly as it was written. */
+/**
+ * Any JSON object, kept exactly as it was written.
+ *
+ * @example
+ * config: freeForm().optional()
+ */
 export function freeForm(): z.ZodType<JsonObject, JsonObject> {
   return checked("an object", { type: "object", ...PRESERVED }, isJsonObject);
 }
 
 type Setting = string | number | bigint | boolean;
 
-/** A map of settings, whose values need no quotes. They keep their types: `String(value)` gives the text. */
+/**
+ * A map of settings, whose values need no quotes. They keep their types: `String(value)` gives the text.
+ *
+ * @example
+ * options: stringMap().optional()
+ */
 export function stringMap(): z.ZodRecord<z.ZodString, z.ZodType<Setting, Setting>> {
   const test = (value: unknown) => ["string", "bigint", "boolean"].includes(typeof value) || Number.isFinite(value);
   return z.record(z.string(), checked<Setting>("a string, a number or a boolean", PRESERVED, test));
