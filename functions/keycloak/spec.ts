@@ -65,7 +65,7 @@ const hostname = fields({
 const db = rule(
   fields({
     vendor: text.describe("Such as postgres, mysql, mariadb, mssql or oracle."),
-    url: text.describe("A whole JDBC URL. It outranks host, port and database."),
+    url: text.describe("A whole JDBC URL. It overrides host, port and database."),
     host: text,
     port,
     database: text,
