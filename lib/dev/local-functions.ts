@@ -1,4 +1,5 @@
-import { type FunctionsOptions, startFunctions } from "../hosts/polling/functions-host.ts";
+import { startFunctions } from "../hosts/polling/functions-host.ts";
+import type { FunctionsOptions } from "../hosts/polling/supervision.ts";
 import { serveEndpoints } from "../hosts/serve/endpoints.ts";
 import { runAsProcess } from "../hosts/serve/process.ts";
 import { isWorker, runWorker } from "../hosts/serve/worker.ts";

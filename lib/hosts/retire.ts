@@ -7,7 +7,7 @@ import type { Delivery } from "../queue/work-queue.ts";
 
 const TRY_MS = 3000;
 /** Two tries and the thread's start. */
-const STAND_STILL_MS = 2 * TRY_MS + 2000;
+const BLOCK_MS = 2 * TRY_MS + 2000;
 
 const SENDER = `
   const { workerData: { requests, result } } = process.getBuiltinModule("node:worker_threads");
@@ -19,10 +19,10 @@ const SENDER = `
   });
 `;
 
-function sendStandingStill(requests: SignedRequest[]): void {
+function sendWhileBlocking(requests: SignedRequest[]): void {
   const result = new Int32Array(new SharedArrayBuffer(4));
   new Worker(SENDER, { eval: true, execArgv: [], workerData: { requests, result } });
-  Atomics.wait(result, 0, 0, STAND_STILL_MS);
+  Atomics.wait(result, 0, 0, BLOCK_MS);
   if (Atomics.load(result, 0) !== 1) throw new Error("SQS did not confirm their deletion.");
 }
 
@@ -33,7 +33,7 @@ function sendStandingStill(requests: SignedRequest[]): void {
  */
 export async function retire(queue: SqsWorkQueue, hung: readonly Delivery[], log: Logger): Promise<never> {
   try {
-    sendStandingStill(await queue.signAcknowledgement(hung));
+    sendWhileBlocking(await queue.signAcknowledgement(hung));
   } catch (error) {
     log.warn(`The messages of runs that hung may be received again. ${describeError(error)}`);
   }

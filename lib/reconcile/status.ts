@@ -70,7 +70,7 @@ function verdictOf(run: Run, outcome: Outcome, marks: Result["marks"]): Verdict 
     case "crashed":
       return unmet(
         "ReconcileCrashed",
-        "Reconciling this object ended its process three times in a row. See the operator's log. It is tried again when it changes, and within 30 minutes.",
+        "Reconciling this object ended its process three times in a row. See the operator's log. It is tried again when it changes, and within 30 minutes (later, if it ended the whole container).",
       );
     case "paused": {
       const observed = shown?.observedGeneration ?? run.object.status?.observedGeneration;

@@ -1,6 +1,7 @@
 import type { Client } from "../kube/client.ts";
 import { Lease } from "../model/builtins.ts";
 import { CANARY_SEEN_ANNOTATION } from "../model/canary.ts";
+import { microTime } from "../model/lease.ts";
 import type { Seconds } from "../model/object.ts";
 import { truncate } from "../model/text.ts";
 import { HEARS_PROGRESS_ANNOTATION } from "../schedule/progress.ts";
@@ -43,7 +44,7 @@ export async function beat(
     spec: {
       holderIdentity: relay.identity,
       leaseDurationSeconds: HEARTBEAT_INTERVAL * 4,
-      renewTime: new Date().toISOString().replace("Z", "000Z"),
+      renewTime: microTime(Date.now()),
     },
   };
   await client.apply(Lease, renewed);

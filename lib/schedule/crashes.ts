@@ -16,12 +16,9 @@ export function modeOf({ message: { crashes }, count }: Pick<Task, "message" | "
   return crashes !== undefined || count > SHARED_DELIVERIES ? "isolated" : "shared";
 }
 
-/**
- * An isolated key whose message keeps coming back may be taking the parent process with it, as when a container is
- * killed for its memory. Others' crashes look the same, so all those deliveries together count as one crash.
- */
-export function keepsComingBack({ count }: Task): boolean {
-  return count >= LAST_DELIVERY;
+/** An isolated key whose message would soon go to the dead-letter queue, because its worker keeps dying. */
+export function keepsComingBack(task: Task): boolean {
+  return task.count >= LAST_DELIVERY && modeOf(task) === "isolated";
 }
 
 /** The message for the next try of a key that has just crashed in isolation. */

@@ -5,7 +5,7 @@ import { describeError } from "../model/text.ts";
 import type { Message } from "../queue/message.ts";
 import type { WorkerRuntime } from "./runtime.ts";
 
-/** Answers the canary of `levelset doctor`. It never rejects: silence is the news, and the log has the cause. */
+/** Answers the canary of `levelset doctor`. It never rejects: doctor reports a missing answer, and the log has the cause. */
 export async function answerCanary(runtime: WorkerRuntime, { key, due }: Message): Promise<void> {
   const { client, queue, log, operator } = runtime;
   const leg = due === undefined ? "work" : "timer";

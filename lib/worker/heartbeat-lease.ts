@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { Lease } from "../model/builtins.ts";
+import { isFresh } from "../model/lease.ts";
 import { namesOf } from "../model/names.ts";
 import type { Labels, RawObject } from "../model/object.ts";
 import { describeError } from "../model/text.ts";
@@ -9,7 +10,7 @@ import { formatProgress, HEARS_PROGRESS_ANNOTATION, PROGRESS_ANNOTATION, type Pr
 
 const WITHIN_MS = 2000;
 
-/** The relay's Lease, as workers use it. Nothing depends on it but fairness, so no call rejects. */
+/** The relay's Lease, as workers use it. Runs go on without it, so no call rejects. */
 export class HeartbeatLease {
   readonly #runtime: Pick<Runtime, "client" | "log" | "now">;
   readonly #address;
@@ -36,12 +37,7 @@ export class HeartbeatLease {
   /** False if the write failed, or no relay that reads it is renewing the Lease. */
   async tell(progress: Progress): Promise<boolean> {
     const lease = await this.#patch({ [PROGRESS_ANNOTATION]: formatProgress(progress, randomUUID()) });
-    if (!annotationsOf(lease)?.[HEARS_PROGRESS_ANNOTATION]) return false;
-    const { renewTime = "", leaseDurationSeconds = 0 } = (lease?.spec ?? {}) as {
-      renewTime?: string;
-      leaseDurationSeconds?: number;
-    };
-    return Date.parse(renewTime) + leaseDurationSeconds * 1000 > this.#runtime.now();
+    return !!annotationsOf(lease)?.[HEARS_PROGRESS_ANNOTATION] && isFresh(lease, this.#runtime.now());
   }
 
   get #client() {
@@ -60,12 +56,12 @@ export class HeartbeatLease {
     try {
       const lease = await call;
       const expired = expiredEntries(annotationsOf(lease) ?? {}, this.#runtime.now());
-      // At once, since by this process's next write another may have renewed them. The next call tries again.
+      // Removed now and not with the next write, by when another process may have renewed them.
       if (Object.keys(expired).length > 0) await this.#merge(expired).catch(() => {});
       this.#problem = undefined;
       return lease;
     } catch (error) {
-      const problem = `The relay cannot be told of progress, so it sends a backlog slowly. ${describeError(error)}`;
+      const problem = `The heartbeat Lease is out of reach, so a backlog is sent slowly and crashes are counted roughly. ${describeError(error)}`;
       if (problem !== this.#problem) this.#runtime.log.warn(problem);
       this.#problem = problem;
       return undefined;

@@ -6,7 +6,7 @@ import {
   hasCrashedInIsolation,
   holdEntry,
   isolatedEntry,
-  lanesWithinShare,
+  isWithinInvocationShare,
   slowEntries,
   slowLanesIn,
 } from "../schedule/invocations.ts";
@@ -14,7 +14,6 @@ import { type Lane, SLOW_MS } from "../schedule/lanes.ts";
 import { leaseCovers, leaseToPoll } from "../schedule/leases.ts";
 import { isLate, markersOf, mustWaitItsTurn, type Task } from "../schedule/task.ts";
 import { answerCanary } from "./canary.ts";
-import type { HeartbeatLease } from "./heartbeat-lease.ts";
 import { gathering } from "./reporter.ts";
 import type { WorkerRuntime } from "./runtime.ts";
 import {
@@ -31,7 +30,6 @@ import {
 } from "./tasks.ts";
 
 export interface InvocationRuntime extends WorkerRuntime {
-  heartbeat: Pick<HeartbeatLease, "read" | "write">;
   /** How many invocations may run at once. Without a cap there is nothing to share. */
   cap: number | undefined;
   /** As in `Supervision`. Called only where a lease is shorter than the function's own timeout. */
@@ -64,7 +62,7 @@ export class Invocation {
   /** The tasks that need no further delivery, and those of them that are yet to be acknowledged. */
   readonly #done = new Set<Task>();
   readonly #unacknowledged: Task[] = [];
-  /** What takes back this invocation's entries on the heartbeat Lease. */
+  /** The patch that removes this invocation's entries from the heartbeat Lease. */
   readonly #undo: Entries = {};
   #hung: Task[] | undefined;
 
@@ -82,7 +80,7 @@ export class Invocation {
 
     const [late, onTime] = split(tasks, mustWaitItsTurn);
     this.#settle(giveBack(runtime, late, (returned) => this.#tell({ returned })));
-    const admitted = await this.#withinShare(await this.#withoutRepeatedDeaths(onTime));
+    const admitted = await this.#withinShare(await this.#withoutRepeatedCrashes(onTime));
     await this.#runAll(await this.#leased(await this.#aloneIfIsolated(admitted)));
 
     if (Object.keys(this.#undo).length > 0) await runtime.heartbeat.write(this.#undo);
@@ -94,19 +92,19 @@ export class Invocation {
   }
 
   /** A key that is to be isolated gets a new message first, whose count starts again. */
-  async #withoutRepeatedDeaths(tasks: readonly Task[]): Promise<Task[]> {
+  async #withoutRepeatedCrashes(tasks: readonly Task[]): Promise<Task[]> {
     const [repeated, others] = split(tasks, (task) => task.count > 1 && modeOf(task) === "isolated");
     if (repeated.length === 0) return others;
     // By a write, since a missing entry says nothing where the functions may only read the Lease.
     const entries = await this.#runtime.heartbeat.write({});
-    // A throttle redelivers too. Without the Lease there is no telling, and a real crash must not go on for ever.
+    // A throttle redelivers too. Without the Lease each redelivery counts, so that a real crash loop ends.
     const hasCrashed = ({ key, message }: Task) =>
       message.crashes !== undefined && (entries === undefined || hasCrashedInIsolation(entries, key));
     const crashed = repeated.filter(hasCrashed);
     const cleared = Object.assign({}, ...crashed.map(({ key }) => isolatedEntry(key, undefined)));
     if (crashed.length > 0) await this.#runtime.heartbeat.write(cleared);
     const counted = (task: Task) => (hasCrashed(task) ? afterCrash(task.message) : {});
-    // The next run of a key may skip its controller, so a change, which may be the mend, keeps a message of its own.
+    // The next run of a key may skip its controller, so a change, which may fix the crash, gets a message of its own.
     const changes = crashed.filter(({ hasChange }) => hasChange).map(({ message: { key } }) => ({ key, attempt: 0 }));
     this.#settle(
       sendAgain(this.#runtime, repeated, counted).then(async (sent) =>
@@ -121,20 +119,20 @@ export class Invocation {
     const { heartbeat, cap, now } = this.#runtime;
     if (cap === undefined) return tasks;
     const isKnown = (task: Task) => task.message.slow === true || modeOf(task) === "isolated";
-    // What waited long was sent before anyone could know that its lane is slow.
+    // A message that waited long may have been sent before the relay knew that its lane is slow.
     const mayBeSlow = tasks.some((task) => isLate(task) && !isKnown(task));
     const slowLanes = slowLanesIn((mayBeSlow && (await heartbeat.read())) || {}, now());
-    // A run that skips its controller is quick, and in the relay its message would swallow the next change.
+    // A run that skips its controller is quick, and the relay would fold the next change into it, skipping that too.
     const slow = tasks.filter((task) => modeOf(task) !== "crashed" && (isKnown(task) || slowLanes.has(task.lane)));
     if (slow.length === 0) return tasks;
     const entries = await this.#hold(slow);
-    const allowed = entries ? lanesWithinShare(entries, this.#id, cap, now()) : lanesOf(slow);
-    const [refused, others] = split(tasks, (task) => slow.includes(task) && !allowed.includes(task.lane));
+    const isAllowed = (task: Task) => !entries || isWithinInvocationShare(entries, this.#id, task, cap, now());
+    const [refused, others] = split(tasks, (task) => slow.includes(task) && !isAllowed(task));
     this.#settle(giveBack(this.#runtime, refused, (messages) => this.#tell({ refused: messages })));
     return others;
   }
 
-  /** With nothing beside it, a crash delays nobody else and is blamed on nobody else. */
+  /** An isolated key gets the invocation to itself, so that its crash delays no other key and counts against none. */
   async #aloneIfIsolated(tasks: readonly Task[]): Promise<readonly Task[]> {
     const alone = tasks.find((task) => modeOf(task) === "isolated");
     if (!alone) return tasks;

@@ -18,7 +18,7 @@ import type { WorkerRuntime } from "./runtime.ts";
 /** When a key that neither ran nor reached the relay is tried again. */
 const TRY_AGAIN_MS = 3000;
 
-function controllerOf({ operator }: Runtime, key: Key): Controller | undefined {
+export function controllerOf({ operator }: Runtime, key: Key): Controller | undefined {
   const controller = operator.controllers.find(({ name }) => name === key.controller);
   return controller?.kind.namespaced === (key.namespace !== undefined) ? controller : undefined;
 }
@@ -28,12 +28,12 @@ export function longestRun(deadline: Seconds): Seconds {
   return deadline + GRACE + PUBLISH_WITHIN;
 }
 
-export function longestRunOf(runtime: Runtime, { message }: Task): Seconds {
+export function longestRunOf(runtime: Runtime, { message }: Pick<Task, "message">): Seconds {
   const controller = controllerOf(runtime, message.key);
   return longestRun(controller ? deadlineOf(controller, runtime.settings) : runtime.settings.deadline);
 }
 
-/** What nobody takes is left to reach the dead-letter queue. */
+/** A key of no known controller is never acknowledged, so it reaches the dead-letter queue. */
 export function sortDeliveries(runtime: Runtime, deliveries: readonly Delivery[]) {
   const { tasks = [], unknown = [] } = Object.groupBy(
     tasksOf(deliveries.filter(({ message }) => message.key.controller !== CANARY_CONTROLLER)),
@@ -76,7 +76,7 @@ function messageFor({ key: text, attempt = 0, due, crashes, resync }: Waiter): M
 /** Sends a run's timers. False if its messages must come back instead. */
 export async function followUp(runtime: WorkerRuntime, task: Task, report: Report, isolatesHangs = false) {
   const timers = timersAfter(task, report, runtime.now(), isolatesHangs);
-  // A call that is lost is made again when its line is next inspected.
+  // If this message is lost, the concurrency limit's periodic check sends it again.
   if (report.called.length > 0) await runtime.queue.add(report.called.flatMap(messageFor));
   const [error] = timers.length > 0 ? (await runtime.queue.addLater(timers)).values() : [];
   runtime.observe?.(report);
@@ -105,7 +105,7 @@ export async function giveBack(
 ): Promise<Task[]> {
   if (tasks.length === 0 || (await tell(tasks.map(unstarted)))) return [...tasks];
   const due = runtime.now() + TRY_AGAIN_MS;
-  // With a cause it runs however late it comes. Otherwise enough timers would keep each other late for ever.
+  // A timer with a cause is never given back for being late. Otherwise many timers could delay each other for ever.
   const timers = tasks.map((task) => ({ ...unstarted(task), cause: causeOf(task.message), due }));
   return logged(runtime, tasks, await runtime.queue.addLater(timers));
 }
@@ -113,7 +113,7 @@ export async function giveBack(
 /** A new message starts its count again, so it must say itself that its key is to be isolated. */
 function unstarted(task: Task): Message {
   const mode = modeOf(task);
-  // The change may be the mend, and one message cannot ask both to skip the controller and to try it.
+  // The change may fix the crash, so the controller gets one more try.
   const counted = mode === "crashed" && task.hasChange ? MOST_CRASHES - 1 : task.message.crashes;
   const crashes = counted ?? (mode === "isolated" ? 0 : undefined);
   return { ...task.message, crashes, marker: markersOf(task).at(-1) };

@@ -2,14 +2,13 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Seconds } from "../model/object.ts";
 import { describeError } from "../model/text.ts";
-import type { Message } from "../queue/message.ts";
 import type { Delivery } from "../queue/work-queue.ts";
-import type { Report } from "../reconcile/reconcile.ts";
-import { afterCrash, keepsComingBack, type Mode, modeOf } from "../schedule/crashes.ts";
+import { afterCrash, keepsComingBack, MOST_CRASHES, type Mode, modeOf } from "../schedule/crashes.ts";
 import { leaseCovers, leaseToPoll, leaseToRun } from "../schedule/leases.ts";
 import { Scheduler, type Start } from "../schedule/scheduler.ts";
 import { markersOf, mustWaitItsTurn, type Task } from "../schedule/task.ts";
 import { answerCanary } from "./canary.ts";
+import { IsolatedRuns, type IsolatingWorker, PROCESS_START, renewMessages } from "./isolated-runs.ts";
 import { gathering } from "./reporter.ts";
 import type { WorkerRuntime } from "./runtime.ts";
 import {
@@ -26,12 +25,7 @@ import {
 } from "./tasks.ts";
 
 /** What only a supervised process can do. Without it a worker carries on whatever a run does, which suits only tests. */
-export interface Supervision {
-  /**
-   * Runs a key in a child process, and resolves once that has ended: to undefined if it crashed, and to "interrupted"
-   * if it ended through no fault of the key.
-   */
-  isolate(message: Message, mustEndBy: number): Promise<Report | "interrupted" | undefined>;
+export interface Supervision extends Pick<IsolatingWorker, "isolate" | "build"> {
   /** The process must be killed at this time, in epoch milliseconds, since a running key's lease ends then. */
   mustEndBy(time: number): void;
   /** A run cannot be stopped, so this worker takes no more. Another should start now. */
@@ -44,8 +38,6 @@ const RETRY_MS = 1000;
 /** The queue charges by the call, so an acknowledgement waits this long for nine more while other keys run. */
 const ACKNOWLEDGE_WITHIN_MS = 50;
 const FULL_CALL = 10;
-/** For a child process to load the operator. */
-const PROCESS_START: Seconds = 20;
 /** Beyond this many keys that are being given back, the worker leases no more. */
 const MOST_GIVING_BACK = 200;
 
@@ -54,6 +46,7 @@ export class Worker {
   readonly #runtime: WorkerRuntime;
   readonly #supervision: Supervision | undefined;
   readonly #scheduler: Scheduler;
+  readonly #isolated: IsolatedRuns | undefined;
   readonly #tell: ReturnType<typeof gathering>;
   readonly #leasing: Promise<void>;
   readonly #busy = new Set<Promise<unknown>>();
@@ -74,6 +67,15 @@ export class Worker {
     this.#runtime = runtime;
     this.#supervision = supervision;
     this.#scheduler = new Scheduler(slots);
+    this.#isolated =
+      supervision &&
+      new IsolatedRuns(runtime, {
+        isolate: supervision.isolate,
+        build: supervision.build,
+        leaseFor: (task, run) => this.#leaseFor(task, run),
+        running: () => this.#scheduler.running,
+        resume: () => this.#decide(),
+      });
     this.#tell = gathering(runtime.tellRelay);
     this.#leasing = this.#keepLeasing();
   }
@@ -99,7 +101,8 @@ export class Worker {
   async #keepLeasing(): Promise<void> {
     const { queue, log, settings, now } = this.#runtime;
     while (!this.#stopping) {
-      const most = this.#givingBack < MOST_GIVING_BACK ? this.#scheduler.appetite(now()) : 0;
+      const mayLease = this.#givingBack < MOST_GIVING_BACK && !this.#isolated?.isPaused;
+      const most = mayLease ? this.#scheduler.appetite(now()) : 0;
       if (most === 0) {
         await new Promise<void>((resolve) => {
           this.#onDecision = resolve;
@@ -124,7 +127,9 @@ export class Worker {
     for (const canary of canaries) {
       this.#track(answerCanary(runtime, canary.message).then(() => this.#acknowledge([canary])));
     }
-    const { late = [], due = [] } = Object.groupBy(tasks, (task) => (mustWaitItsTurn(task) ? "late" : "due"));
+    const groupOf = (task: Task) => (keepsComingBack(task) ? "repeated" : mustWaitItsTurn(task) ? "late" : "due");
+    const { repeated, late = [], due = [] } = Object.groupBy(tasks, groupOf);
+    if (repeated) this.#track(renewMessages(runtime, repeated).then((sent) => this.#acknowledge(deliveriesOf(sent))));
     for (const task of due) this.#receivedAt.set(task, performance.now());
     this.#giveBack(late, "returned");
     this.#scheduler.receive(due, runtime.now());
@@ -132,7 +137,7 @@ export class Worker {
   }
 
   #decide(): void {
-    if (this.#stopping) return;
+    if (this.#stopping || this.#isolated?.isPaused) return;
     const now = this.#runtime.now();
     const { start, refused } = this.#scheduler.decide(now);
     const started = start.flatMap(({ task }) => markersOf(task));
@@ -165,10 +170,9 @@ export class Worker {
 
   /** True if the task's messages may be acknowledged now. */
   async #runAs(task: Task, mode: Mode): Promise<boolean> {
-    const isolator = mode === "isolated" ? this.#supervision : undefined;
-    const expiresAt = await this.#leaseFor(task, longestRunOf(this.#runtime, task) + (isolator ? PROCESS_START : 0));
-    if (expiresAt === undefined) return false;
-    return isolator ? this.#runIsolated(task, expiresAt, isolator) : this.#runHere(task, expiresAt, mode);
+    if (mode === "isolated" && this.#isolated) return this.#runIsolated(task, this.#isolated);
+    const expiresAt = await this.#leaseFor(task, longestRunOf(this.#runtime, task));
+    return expiresAt !== undefined && this.#runHere(task, expiresAt, mode);
   }
 
   /** When a lease that covers the run ends. Undefined if there is none to be had. */
@@ -195,12 +199,16 @@ export class Worker {
     return isTimed && !mustRetire;
   }
 
-  async #runIsolated(task: Task, expiresAt: number, supervision: Supervision): Promise<boolean> {
+  async #runIsolated(task: Task, isolated: IsolatedRuns): Promise<boolean> {
     const runtime = this.#runtime;
-    if (keepsComingBack(task)) return (await sendAgain(runtime, [task], () => afterCrash(task.message))).length > 0;
-    const report = await supervision.isolate(task.message, expiresAt);
-    if (report === "interrupted") return (await sendAgain(runtime, [task], () => ({ interrupted: true }))).length > 0;
-    if (report) return followUp(runtime, task, report, true);
+    const run = await isolated.run(task);
+    if (run === "lost") return false;
+    if (run === "skipped") {
+      return this.#runAs({ ...task, message: { ...task.message, crashes: MOST_CRASHES }, hasChange: false }, "crashed");
+    }
+    const { result, expiresAt } = run;
+    if (result === "interrupted") return (await sendAgain(runtime, [task], () => ({ interrupted: true }))).length > 0;
+    if (result !== "crashed") return followUp(runtime, task, result, true);
     runtime.log.error("Reconciling this key ended the process in which it ran alone.", { key: task.key });
     // Under the same lease, or a newer message of the key would come first and run beside others.
     // The run that crashed saw every change of this task, so none is left to try.

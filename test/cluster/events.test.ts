@@ -437,6 +437,39 @@ test("levelset serve takes events and delivers them", async (t) => {
   }
 });
 
+test("standalone, whatever would deliver events says NeedsSQS, and is Ready again with SQS", async (t) => {
+  const { ns } = await brokerWith([{ subscriber: to(subscribers.add()) }]);
+  await cluster.apply(Channel, "c", ns);
+  await cluster.apply(Subscription, "s", ns, {
+    spec: { channel: refTo(Channel, "c"), subscriber: to(subscribers.add()) },
+  });
+  await cluster.condition(Subscription, "s", ns);
+  await cluster.operator.stop();
+  const env = {
+    KUBECONFIG: cluster.kubeconfig,
+    LEVELSET_STANDALONE: "true",
+    LEVELSET_NAMESPACES: ns,
+    LEVELSET_PORT: "0",
+  };
+  const script = join(import.meta.dirname, "../support/serve-knative.ts");
+  const child = startProcess(process.execPath, [script], { env, log: join(cluster.dir, "standalone.log") });
+  const backToSqs = () => child.stop().then(() => cluster.operator.start());
+  t.after(backToSqs);
+  const all = [
+    [Broker, "default"],
+    [Trigger, "t0"],
+    [Channel, "c"],
+    [InMemoryChannel, "c"],
+    [Subscription, "s"],
+  ];
+  const needsSqs = { status: "False", reason: "NeedsSQS", message: /without SQS/ };
+  for (const [kind, name] of all) await cluster.condition(kind, name, ns, needsSqs);
+  assert.match(child.output(), /"level":"error".*cannot run .* without SQS/);
+  assert.doesNotMatch(child.output(), /Serving ingress/);
+  await backToSqs();
+  for (const [kind, name] of all) await cluster.condition(kind, name, ns);
+});
+
 test("of 10,000 accepted events none is lost, while workers are killed and one subscriber fails at random", async (t) => {
   const COUNT = 10_000;
   const arrived = { steady: new Set(), flaky: new Set() };

@@ -7,6 +7,7 @@ import { startCluster, startProcess, until } from "levelset/testing";
 import * as z from "zod";
 import { importKinds } from "../../lib/cli/import/run.ts";
 import { freePort } from "../../lib/dev/ports.ts";
+import { superviseHost } from "../../lib/dev/supervisor.ts";
 import limits, { Query } from "../support/limited-operator.ts";
 
 const text = { type: "string" };
@@ -82,6 +83,11 @@ const cluster = await startCluster(operator({ name: "others", controllers: [gate
 });
 const limited = await cluster.addOperator(limits, { start: false });
 after(() => cluster.stop().then(() => rmSync(dir, { recursive: true })));
+
+function runningAfterEachStep(log) {
+  let running = 0;
+  return [...readFileSync(log, "utf8")].map((sign) => (sign === "+" ? ++running : --running));
+}
 
 describe("in one cluster", { concurrency: true }, () => {
   test("Accepted is written on an imported kind, beside another writer's condition, and starts no loop", async () => {
@@ -160,8 +166,7 @@ describe("in one cluster", { concurrency: true }, () => {
     await Promise.all(names.map((name) => cluster.delete(Query, name, ns)));
     for (const name of names) await cluster.gone(Query, name, ns);
     await until("the Lease to go", isFree);
-    let running = 0;
-    const steps = [...readFileSync(log, "utf8")].map((sign) => (sign === "+" ? ++running : --running));
+    const steps = runningAfterEachStep(log);
     assert.deepEqual([Math.max(...steps), steps.length >= 32], [2, true]);
     await until("every run to be counted", async () => (await counted()) === steps.length / 2);
 
@@ -170,6 +175,24 @@ describe("in one cluster", { concurrency: true }, () => {
     await until("the Lease to go", isFree);
     await until("the count to go on", async () => (await counted()) > steps.length / 2);
   });
+});
+
+test("a limit holds on Lambda, within an invocation and across them", async (t) => {
+  const ns = await cluster.namespace();
+  const log = join(dir, "lambda-runs");
+  await limited.start("relay");
+  const support = (file) => join(import.meta.dirname, "../support", file);
+  const lambda = await superviseHost({
+    ...{ role: "functions", module: support("limited-operator.ts"), entry: support("lambda-process.ts") },
+    env: { ...limited.stack.functionsEnv, LEVELSET_CAPACITY: "30" },
+    log: join(dir, "lambda.log"),
+  });
+  t.after(() => lambda.stop("SIGKILL"));
+  const names = [..."abcdefghijkl"];
+  await Promise.all(names.map((name) => cluster.apply(Query, name, ns, { spec: { log } })));
+  for (const name of names) await cluster.condition(Query, name, ns);
+  const steps = runningAfterEachStep(log);
+  assert.deepEqual([Math.max(...steps), steps.length >= 24], [2, true]);
 });
 
 test("time can be moved on, and objects are counted by Ready across deletions and restarts", async () => {

@@ -6,6 +6,7 @@ import { conditionOf } from "levelset";
 import { startCluster, startProcess, until } from "levelset/testing";
 import { superviseHost } from "../../lib/dev/supervisor.ts";
 import { Lease } from "../../lib/model/builtins.ts";
+import { containerCrashesIn } from "../../lib/schedule/invocations.ts";
 import operator, { Task } from "../support/crowd-operator.ts";
 import { proxyKubeconfig } from "../support/proxied-kubeconfig.ts";
 
@@ -70,6 +71,9 @@ async function replica(t, KUBECONFIG = withSqs.KUBECONFIG) {
 }
 
 const leaderLease = () => cluster.get(Lease, "crowd-leader", "crowd-system");
+const heartbeat = () => cluster.get(Lease, "crowd-relay", "crowd-system");
+const shortenLease = async () =>
+  (await leaderLease()) && cluster.patch(Lease, "crowd-leader", "crowd-system", { spec: { leaseDurationSeconds: 1 } });
 
 test("standalone: a worker that dies is replaced with no election, and a clean stop hands over", async (t) => {
   const namespace = await ownNamespace(t);
@@ -84,6 +88,11 @@ test("standalone: a worker that dies is replaced with no election, and a clean s
   assert.deepEqual([second.leads(), (await second.get("/readyz")).status], [false, 200]);
   assert.match(await (await first.get("/metrics")).text(), /^levelset_worker_restarts_total 2$/m);
 
+  // One run, in a child process, got as far as the author's counter.
+  await until("the author's metric", async () =>
+    /^tasks_total [1-9]/m.test(await (await first.get("/metrics")).text()),
+  );
+
   await first.stop();
   assert.equal(await first.ended, "exited with code 0");
   assert.notEqual((await leaderLease()).spec.holderIdentity, holderIdentity);
@@ -91,7 +100,7 @@ test("standalone: a worker that dies is replaced with no election, and a clean s
   assert.ok(second.leads());
 });
 
-test("standalone: after a partition or a freeze, the old leader starts no effect beside the new one, and exits", async (t) => {
+test("standalone: after a partition, even with its Lease deleted, or a freeze, the old leader starts no effect beside the new one, and exits", async (t) => {
   const namespace = await ownNamespace(t);
   const kubeconfig = join(cluster.dir, "partitioned.kubeconfig");
   copyFileSync(withSqs.KUBECONFIG, kubeconfig);
@@ -103,8 +112,10 @@ test("standalone: after a partition or a freeze, the old leader starts no effect
   await make(namespace, "a", "tick");
   await until("its effects", () => stretches().length === 1);
 
-  const frozen = await replica(t);
+  await until("its heartbeat", heartbeat);
   proxy.cut();
+  await cluster.delete(Lease, "crowd-leader", "crowd-system");
+  const frozen = await replica(t);
   await until("the second leader's effects", () => stretches().length >= 2);
   assert.equal(await partitioned.ended, "exited with code 1");
 
@@ -116,6 +127,36 @@ test("standalone: after a partition or a freeze, the old leader starts no effect
   );
   assert.equal(await frozen.ended, "exited with code 1");
   assert.equal(stretches().length, 3);
+});
+
+test("standalone: a key that kills the whole container ends as ReconcileCrashed, and the others run", async (t) => {
+  const namespace = await ownNamespace(t);
+  const neighbours = ["a", "b"];
+  await Promise.all([make(namespace, "killer", "crashContainer"), ...neighbours.map((name) => make(namespace, name))]);
+  const isBlamed = async () =>
+    conditionOf(await cluster.get(Task, "killer", namespace), "Ready")?.reason === "ReconcileCrashed";
+  const leaders = [];
+  let isDead = true;
+  /** Does the kubelet's job, and shortens the wait for the dead leader's Lease. */
+  async function restartOrCheck(check) {
+    if (!isDead) return leaders.length > 7 || check();
+    await shortenLease();
+    leaders.push(await replica(t));
+    isDead = false;
+    void leaders.at(-1).ended.then(() => (isDead = true));
+  }
+  const restartUntil = (what, check) => until(what, () => restartOrCheck(check), 240);
+  await restartUntil("ReconcileCrashed", isBlamed);
+  assert.equal(leaders.length, 6);
+  for (const name of neighbours) await settles(namespace, name);
+
+  // The next leader's sweep does not run it either.
+  await leaders.at(-1).stop("SIGKILL");
+  await restartUntil("a sweep", () => /ended its process three times/.test(leaders.at(-1).output()));
+  assert.equal(pidsOf("run", namespace, "killer").length, 5);
+  await settles(namespace, "killer");
+  const count = async () => containerCrashesIn((await heartbeat()).metadata.annotations, `task/${namespace}/killer`);
+  await until("its count to go", async () => !(await count()));
 });
 
 test("an operator moves from standalone to SQS and back, and leaves no object behind", async (t) => {

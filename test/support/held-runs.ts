@@ -6,6 +6,20 @@ export const keyOf = (name, namespace = "shop", controller = "usual") => ({ cont
 
 const reconcile = () => {};
 
+/** The annotations of a heartbeat Lease, as workers read and write them. */
+export function heartbeatWith(annotations) {
+  return {
+    read: async () => ({ ...annotations }),
+    async write(entries) {
+      for (const [name, value] of Object.entries(entries)) {
+        if (value === null) delete annotations[name];
+        else annotations[name] = value;
+      }
+      return { ...annotations };
+    },
+  };
+}
+
 /**
  * A worker's runtime in which the test plays each run: one lasts until `end` gives its report, unless `ending` gives
  * that at once. No reconcile starts, so no API server is needed.
@@ -24,6 +38,7 @@ export function heldRuns(queue, { ending, ...overrides } = {}) {
     log: jsonLogger("error", () => {}),
     now: Date.now,
     settings: { deadline: 25 },
+    heartbeat: heartbeatWith({}),
     tellRelay: async (progress) => told.push(progress) > 0,
     async around(message) {
       begun.push(message);

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { until } from "levelset/testing";
 import { holdEntry } from "../../lib/schedule/invocations.ts";
 import { Invocation } from "../../lib/worker/invocation.ts";
-import { heldRuns, keyOf } from "../support/held-runs.ts";
+import { heartbeatWith, heldRuns, keyOf } from "../support/held-runs.ts";
 
 let ids = 0;
 const delivery = (key, message, more) => ({
@@ -24,17 +24,7 @@ function lambda({ lostLeases = false, timersFail = false, ...options } = {}) {
     },
   };
   const annotations = {};
-  const heartbeat = {
-    read: async () => ({ ...annotations }),
-    async write(entries) {
-      for (const [name, value] of Object.entries(entries)) {
-        if (value === null) delete annotations[name];
-        else annotations[name] = value;
-      }
-      return { ...annotations };
-    },
-  };
-  const runs = heldRuns(queue, { heartbeat, mustEndBy() {}, ...options });
+  const runs = heldRuns(queue, { heartbeat: heartbeatWith(annotations), mustEndBy() {}, ...options });
   const invoke = async (...deliveries) => (await new Invocation(runs.runtime, `id${ids++}`).handle(deliveries)).failed;
   return { ...runs, sent, annotations, invoke };
 }
@@ -139,4 +129,25 @@ test("a slow lane leaves one invocation free, also of keys that were sent before
   for (const name of names()) end(name);
   await Promise.all([first, second, third]);
   assert.match(Object.keys(annotations).join(), /^slow\.levelset\.dev\/\w+$/);
+});
+
+test("a slow lane's retries leave one invocation of its share to its edits, and that takes none from other lanes", async (t) => {
+  const { invoke, told, names, endAll } = lambda({ cap: 10 });
+  t.after(endAll);
+  const retry = (name) => delivery(name, { slow: true, cause: "retry" });
+  /** Resolves once the invocation has ended, or has started a run. */
+  async function offer(...deliveries) {
+    const before = names().length;
+    let hasEnded = false;
+    void invoke(...deliveries).then(() => (hasEnded = true));
+    await until("a run or a refusal", () => hasEnded || names().length > before);
+  }
+  for (let index = 0; index < 9; index++) await offer(retry(`r${index}`));
+  await offer(retry("beside"), delivery("edited", { slow: true }));
+  await offer(delivery("second", { slow: true }));
+  assert.deepEqual(names().slice(7), ["r7", "edited"]);
+  assert.deepEqual(
+    told.flatMap(({ refused }) => refused.map(({ key }) => key.name)),
+    ["r8", "beside", "second"],
+  );
 });

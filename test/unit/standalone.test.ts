@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
 import { EventEmitter, once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { runInChild } from "../../lib/hosts/polling/isolation.ts";
 import { serveQueue } from "../../lib/hosts/standalone/channel.ts";
 import { termOf } from "../../lib/hosts/standalone/term.ts";
 import { MemoryWorkQueue } from "../../lib/queue/memory-work-queue.ts";
 import { keyOf } from "../support/held-runs.ts";
+import { scratchDirectory } from "../support/processes.ts";
 
 /** What a worker does whose term ran out while its code blocked, and which was meanwhile sent these. */
 async function afterBlocking(terms) {
@@ -43,4 +47,23 @@ test("a dead worker's isolated key stays locked while its child ends, whichever 
     (await queue.lease(10, 45)).map(({ message }) => message.key.name),
     ["shared"],
   );
+});
+
+test("a child process that ends or hangs before its run begins is no crash of its key", async (t) => {
+  const { argv } = process;
+  t.after(() => Object.assign(process, { argv }));
+  const dir = scratchDirectory(t);
+  const log = { error: t.mock.fn() };
+  const run = (name, code, ms = 600_000) => {
+    writeFileSync(join(dir, name), code);
+    process.argv = [argv[0], join(dir, name)];
+    return runInChild({ message: { key: keyOf("a"), attempt: 0 }, endAt: Date.now() + ms }, log);
+  };
+  const results = await Promise.all([
+    run("ends.js", "process.exit(3)"),
+    run("hangs.js", "setInterval(() => {}, 1000)", 100),
+    run("crashes.js", "process.send({ began: true }, () => process.exit(3))"),
+  ]);
+  assert.deepEqual(results, ["interrupted", "interrupted", "crashed"]);
+  assert.match(log.error.mock.calls.map((call) => call.arguments[0]).join(), /could not start.*exited with code 3/);
 });

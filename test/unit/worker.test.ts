@@ -1,12 +1,15 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "levelset/testing";
 import { MemoryWorkQueue } from "../../lib/queue/memory-work-queue.ts";
+import { containerCrashesEntry, containerCrashesIn } from "../../lib/schedule/invocations.ts";
 import { Worker } from "../../lib/worker/worker.ts";
-import { heldRuns, keyOf } from "../support/held-runs.ts";
+import { heartbeatWith, heldRuns, keyOf } from "../support/held-runs.ts";
 
 const edit = (...key) => ({ key: keyOf(...key), attempt: 0 });
 const many = (count, more) => Array.from({ length: count }, (_, index) => ({ ...edit(`k${index}`), ...more }));
+const DONE = { outcome: "done", uid: "1", wakes: [], called: [] };
 
 function started(t, slots, { queue = new MemoryWorkQueue(), supervision, ...options } = {}) {
   const runs = heldRuns(queue, options);
@@ -67,7 +70,7 @@ describe("a worker", { concurrency: true }, () => {
     const innocent = Promise.withResolvers();
     const isolate = async ({ key, crashes }) => {
       isolated.push([key.name, crashes]);
-      return key.name === "killer" ? undefined : innocent.promise;
+      return key.name === "killer" ? "crashed" : innocent.promise;
     };
     const queue = await afterDeaths(2, [edit("killer"), edit("innocent")]);
     const { start, end, names } = started(t, 40, { queue, supervision: { isolate } });
@@ -95,11 +98,84 @@ describe("a worker", { concurrency: true }, () => {
     assert.deepEqual(counts, [undefined, 0, 0, 0, 0]);
   });
 
-  test("takes seven deliveries that others' crashes interrupted for one crash, and still runs the key", async (t) => {
-    const isolate = t.mock.fn(async () => ({ outcome: "done", uid: "1", wakes: [], called: [] }));
-    const { queue, names } = started(t, 40, { queue: await afterDeaths(6, [edit("a")]), supervision: { isolate } });
-    await until("the queue to empty", () => queue.size === 0);
-    assert.deepEqual([isolate.mock.calls.map((call) => call.arguments[0].crashes), names()], [[1], []]);
+  test("counts seven deliveries as a crash only without the heartbeat Lease, and still runs the key", async (t) => {
+    const away = { read: async () => undefined, write: async () => undefined };
+    for (const [heartbeat, crashes] of [
+      [heartbeatWith({}), 0],
+      [away, 1],
+    ]) {
+      const isolate = t.mock.fn(async () => DONE);
+      const queue = await afterDeaths(6, [edit("a")]);
+      const { names } = started(t, 40, { queue, heartbeat, supervision: { isolate } });
+      await until("the queue to empty", () => queue.size === 0);
+      assert.deepEqual([isolate.mock.calls.map((call) => call.arguments[0].crashes), names()], [[crashes], []]);
+    }
+  });
+
+  test("blames a key that kills the container, but not its neighbours, and retries it ever more rarely", async (t) => {
+    let annotations = {};
+    let [generation, build] = [1, "old"];
+    const client = { until: () => client, get: async () => ({ metadata: { uid: "1", generation } }) };
+    /** Runs a container until its queue is empty or the killer has run. Gives what happened in it. */
+    async function container(...keys) {
+      const story = [];
+      const live = structuredClone(annotations);
+      let isDead = false;
+      async function isolate({ key: { name } }) {
+        // Every run that can start beside this one does so meanwhile.
+        await sleep(name === "killer" ? 20 : 40);
+        if (isDead) return DONE;
+        isDead = name === "killer";
+        if (isDead) annotations = structuredClone(live);
+        story.push(isDead ? "died" : `${name} done`);
+        return DONE;
+      }
+      const queue = await afterDeaths(
+        2,
+        keys.map((name) => edit(name, name)),
+      );
+      const { names } = started(t, 40, {
+        ...{ queue, client, heartbeat: heartbeatWith(live), ending: {} },
+        supervision: { isolate, build: async () => build },
+      });
+      await until("the queue to empty", () => queue.size === 0);
+      return [...story, ...names().map((name) => `${name} skipped`)].join(", ");
+    }
+    assert.equal(await container("a", "b", "killer"), "died");
+    assert.equal(await container("a", "b", "killer"), "died");
+    assert.equal(await container("a", "killer", "b"), "a done, died");
+    assert.equal(await container("killer", "b"), "b done, killer skipped");
+    const retries = [];
+    for (const minutes of [29, 2, 59, 2]) {
+      const crashes = containerCrashesIn(annotations, "usual/killer/killer");
+      annotations = containerCrashesEntry("usual/killer/killer", { ...crashes, at: crashes.at - minutes * 60_000 });
+      retries.push(await container("killer"));
+    }
+    assert.deepEqual(retries, ["killer skipped", "died", "killer skipped", "died"]);
+    generation++;
+    assert.deepEqual([await container("killer"), await container("killer")], ["died", "killer skipped"]);
+    build = "new";
+    assert.equal(await container("killer"), "died");
+  });
+
+  test("starts no other run beside the one that decides whether a key kills the container", async (t) => {
+    const annotations = containerCrashesEntry("usual/shop/a", { count: 2, at: Date.now() });
+    const client = { until: () => client, get: t.mock.fn(async () => undefined) };
+    const decided = Promise.withResolvers();
+    const isolate = t.mock.fn(() => decided.promise);
+    const options = { client, heartbeat: heartbeatWith(annotations), supervision: { isolate } };
+    const { queue, start, end, names } = started(t, 40, options);
+    await queue.add([edit("earlier"), { ...edit("a"), crashes: 0 }]);
+    await until("the key to wait", () => client.get.mock.callCount() === 1);
+    await queue.add([edit("later")]);
+    await start("earlier");
+    assert.equal(isolate.mock.callCount(), 0);
+    end("earlier");
+    await until("its run", () => isolate.mock.callCount() === 1);
+    assert.deepEqual(names(), ["earlier"]);
+    decided.resolve(DONE);
+    await start("later");
+    assert.deepEqual(annotations, {});
   });
 
   test("extends only the lease of a controller with a longer deadline, and runs nothing whose lease is lost", async (t) => {

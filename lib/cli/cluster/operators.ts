@@ -4,6 +4,7 @@ import { Lease } from "../../model/builtins.ts";
 import type { Controller } from "../../model/controller.ts";
 import { type Described, parseDescription } from "../../model/description.ts";
 import { kindId, type Resource } from "../../model/kind.ts";
+import { isFresh } from "../../model/lease.ts";
 import { namesOf } from "../../model/names.ts";
 import type { KubeObject, Metadata, RawObject } from "../../model/object.ts";
 import { isSelected } from "../../model/selector.ts";
@@ -37,11 +38,11 @@ export interface Handler {
   controller: Controller;
 }
 
-export function heartbeatOf({ metadata, spec }: RawObject): Heartbeat {
-  const { renewTime, leaseDurationSeconds = 0 } = (spec ?? {}) as { renewTime?: string; leaseDurationSeconds?: number };
+export function heartbeatOf(lease: RawObject): Heartbeat {
+  const { metadata, spec } = lease;
   return {
-    renewed: renewTime,
-    isFresh: Date.now() < Date.parse(renewTime ?? "") + leaseDurationSeconds * 1000,
+    renewed: (spec as { renewTime?: string } | undefined)?.renewTime,
+    isFresh: isFresh(lease, Date.now()),
     problems: metadata.annotations?.[PROBLEMS_ANNOTATION]?.split("\n").filter(Boolean) ?? [],
   };
 }

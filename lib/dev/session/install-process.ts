@@ -8,6 +8,7 @@ import { crdFor } from "../../manifests/crd.ts";
 import { Lease } from "../../model/builtins.ts";
 import { variableOf } from "../../model/handlers.ts";
 import type { Kind, Resource, Stored } from "../../model/kind.ts";
+import { isFresh } from "../../model/lease.ts";
 import { namesOf } from "../../model/names.ts";
 import { convertedKinds, type Operator, ownKinds } from "../../model/operator.ts";
 import { startAdmissionServer } from "../admission-server.ts";
@@ -45,8 +46,8 @@ export interface Installed {
 async function refuseIfDeployed(operator: Operator, admin: Admin, env: Environment): Promise<void> {
   const namespace = settingsOf(operator, env).operatorNamespace;
   const lease = await admin.client.get(Lease, { namespace, name: namesOf(operator.name).heartbeatLease });
-  const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = (lease as Stored<typeof Lease>)?.spec ?? {};
-  if (holderIdentity === hostname() || !(Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now())) return;
+  const { holderIdentity, leaseDurationSeconds } = (lease as Stored<typeof Lease>)?.spec ?? {};
+  if (holderIdentity === hostname() || !isFresh(lease, Date.now())) return;
   throw new Error(
     `Operator ${operator.name} is already running in this cluster, with its relay on ${holderIdentity}. ` +
       `Stop that relay and wait ${leaseDurationSeconds} s, or leave out --kubeconfig.`,

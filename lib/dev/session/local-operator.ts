@@ -111,7 +111,8 @@ export class LocalOperator {
 
   /** The killed leader could not release its Lease, and the next would wait for that to expire. */
   async #forgetLeader({ name, namespace }: Installed): Promise<undefined> {
-    await this.#options.cluster.admin.client.delete(Lease, { namespace, name: namesOf(name).leaderLease });
+    const released = { metadata: { namespace, name: namesOf(name).leaderLease }, spec: { holderIdentity: "" } };
+    await this.#options.cluster.admin.client.apply(Lease, released);
   }
 
   /** The killed functions may have left keys locked. Nothing is lost, since a new relay wakes every object. */

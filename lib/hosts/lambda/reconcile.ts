@@ -23,7 +23,7 @@ export type SqsHandler = (event: SqsEvent, context: { awsRequestId: string }) =>
 /** The function's timeout is this much longer than a run, and Lambda lets no queue's lease be shorter than that. */
 const SPARE: Seconds = 10;
 
-/** When a lease ends at the earliest. Lambda may have leased long before it invokes, and only a first lease is dated. */
+/** When a lease ends at the earliest. Lambda may receive long before it invokes, and SQS dates only the first receive. */
 function expiryOf({ attributes }: SqsRecord, longest: Seconds): number {
   const leasedAt = attributes.ApproximateReceiveCount === "1" && Number(attributes.ApproximateFirstReceiveTimestamp);
   return leasedAt ? leasedAt + (longest + SPARE) * 1000 : 0;
@@ -60,7 +60,7 @@ export function reconcileHandler(whole: Operator): SqsHandler {
     catchStrayErrors(log);
     tracing = await tracingStarted;
     const { pulses, work } = takePulses(event);
-    // At once, so that a run which hangs cannot make the relay look silent.
+    // At once, so that a run which hangs cannot set off the alarm on the relay's pulse.
     printMetrics([], pulses);
     const functions = await connected();
     const reports: Report[] = [];

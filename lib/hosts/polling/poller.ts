@@ -5,15 +5,15 @@ import { describeError } from "../../model/text.ts";
 import { BATCH_SIZE, type BatchResponse, type Queue, type SqsEvent, type SqsRecord } from "../../queue/sqs.ts";
 import { LONG_POLL } from "../../queue/work-queue.ts";
 
-export interface Turn {
-  /** Says that one message is finished, so that a slow batch-mate does not hold its place. */
+export interface BatchSlots {
+  /** Says that one message is finished, so that a slow message in its batch does not hold its slot. */
   freeSlot(): void;
 }
 
 export interface PollerOptions {
   queue: Queue;
   log: Logger;
-  handle(event: SqsEvent, turn: Turn): Promise<BatchResponse>;
+  handle(event: SqsEvent, slots: BatchSlots): Promise<BatchResponse>;
   /** The most messages that are handled at once. */
   concurrency: number;
   /** How long what is received stays hidden. By default, as long as the queue says. */
@@ -21,7 +21,7 @@ export interface PollerOptions {
 }
 
 const RETRY_MS = 1000;
-/** SQS charges by the call, so a free slot waits for a whole batch of them: longer, where it is one of many. */
+/** SQS charges by the call, so a receive waits this long for ten free slots. More slots allow a longer wait. */
 const fillMs = (concurrency: number) => Math.min(2.5 * concurrency, 100);
 
 /** Does for a process what Lambda's event source does for a function. */

@@ -42,7 +42,7 @@ function secureServer(dir: string | undefined, listener: http.RequestListener, l
   return server.on("close", () => clearInterval(reloading));
 }
 
-/** Serves a hono app. `stop` lets the requests in hand finish. */
+/** Serves a hono app. `stop` lets the requests under way finish. */
 export async function listen({ name, app, host, port, tls }: Listener, log: Logger) {
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   try {

@@ -2,11 +2,11 @@ import { SettingsError } from "../settings/settings.ts";
 import { jsonLogger } from "../telemetry/log.ts";
 
 export interface Stoppable {
-  /** Finishes the work in hand, and takes no more. */
+  /** Finishes the work under way, and takes no more. */
   stop(): Promise<void>;
 }
 
-/** Makes a host the whole job of this process: a bad setting ends it without a stack, and a signal drains it. */
+/** Runs a host as this process. A bad setting exits without a stack trace, and SIGTERM or SIGINT drains it. */
 export async function runAsProcess<Host extends Stoppable>(start: () => Promise<Host>): Promise<Host> {
   const starting = start().catch((error: unknown) => {
     if (!(error instanceof SettingsError)) throw error;

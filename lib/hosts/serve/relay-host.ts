@@ -41,7 +41,7 @@ export async function startRelay(operator: Operator, env: Environment): Promise<
 
   return {
     state: () => relay.state(),
-    // A rollout must not replace a relay that works with one that cannot. One missing kind is not that.
+    // Readiness keeps a rollout from replacing a working relay with a broken one. One missing kind is not broken.
     readiness() {
       const { started, watches, problems } = relay.state();
       const isBlind = watches.length > 0 && watches.every(({ problem }) => problem);

@@ -1,9 +1,8 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import type { Operator } from "../../model/operator.ts";
-import type { FunctionsOptions } from "../polling/functions-host.ts";
 import { startFunctions } from "../polling/functions-host.ts";
-import { RETIRING } from "../polling/supervision.ts";
+import { type FunctionsOptions, RETIRING } from "../polling/supervision.ts";
 import { isStandalone } from "../settings/settings.ts";
 import { startStandaloneWorker } from "../standalone/worker.ts";
 import type { FinishedRun } from "../telemetry/prometheus.ts";
@@ -12,18 +11,18 @@ import { runAsProcess, type Stoppable } from "./process.ts";
 // `serve` runs controller code in a second process. That one ends itself when a run hangs, which would take admission
 // down with it, and the first process of a container cannot be killed from within, as the watchdog must do.
 
-const MARK = "LEVELSET_SERVE_WORKER";
-const NEWS_EVERY_MS = 500;
-/** A worker that dies sooner than this after its start is replaced only then, so that a loop of deaths stays cheap. */
-const SHORTEST_LIFE_MS = 1000;
+const WORKER_VARIABLE = "LEVELSET_SERVE_WORKER";
+const STATUS_EVERY_MS = 500;
+/** Workers start at least this far apart, so that a crash loop uses little CPU. */
+const RESTART_BACKOFF_MS = 1000;
 
-interface News {
+interface WorkerStatus {
   runs: FinishedRun[];
   problems: string[];
 }
 
 export function isWorker(): boolean {
-  return process.env[MARK] === "true";
+  return process.env[WORKER_VARIABLE] === "true";
 }
 
 export async function runWorker(operator: Operator, options: FunctionsOptions = {}): Promise<void> {
@@ -42,9 +41,10 @@ export async function runWorker(operator: Operator, options: FunctionsOptions = 
       },
     }),
   );
-  const tell = () => process.send?.({ runs: runs.splice(0), problems: host.problems() } satisfies News, () => {});
+  const tell = () =>
+    process.send?.({ runs: runs.splice(0), problems: host.problems() } satisfies WorkerStatus, () => {});
   tell();
-  setInterval(tell, NEWS_EVERY_MS);
+  setInterval(tell, STATUS_EVERY_MS);
 }
 
 export interface SupervisedWorker extends Stoppable {
@@ -68,21 +68,21 @@ export function superviseWorker(events: WorkerEvents): SupervisedWorker & { kill
 
   function start(): void {
     if (isStopped) return;
-    const child = fork(script, args, { env: { ...process.env, [MARK]: "true" } });
+    const child = fork(script, args, { env: { ...process.env, [WORKER_VARIABLE]: "true" } });
     const startedAt = performance.now();
     let isReplaced = false;
     function replace(how: string): void {
       if (isReplaced || isStopped) return;
       isReplaced = true;
       events.ended(how);
-      setTimeout(start, Math.max(0, startedAt + SHORTEST_LIFE_MS - performance.now()));
+      setTimeout(start, Math.max(0, startedAt + RESTART_BACKOFF_MS - performance.now()));
     }
     children.add(child);
     events.started?.(child);
-    child.on("message", (news: Partial<News> | typeof RETIRING) => {
-      if (news === RETIRING) return replace("has a run that hangs");
-      if (!isReplaced) problems = news.problems ?? problems;
-      for (const run of news.runs ?? []) events.ran(run);
+    child.on("message", (status: Partial<WorkerStatus> | typeof RETIRING) => {
+      if (status === RETIRING) return replace("has a run that hangs");
+      if (!isReplaced) problems = status.problems ?? problems;
+      for (const run of status.runs ?? []) events.ran(run);
     });
     child.once("exit", (code, signal) => {
       children.delete(child);

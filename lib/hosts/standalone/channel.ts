@@ -6,6 +6,7 @@ import type { Delivery, WorkQueue } from "../../queue/work-queue.ts";
 import { modeOf } from "../../schedule/crashes.ts";
 import type { Progress } from "../../schedule/progress.ts";
 import { tasksOf } from "../../schedule/task.ts";
+import type { LeasedKeys } from "./leased-keys.ts";
 
 // The leader's process holds the queue, so that it outlives a worker. The worker reaches it through Node's IPC channel.
 
@@ -17,17 +18,27 @@ type Call =
   | { verb: "acknowledge" | "acknowledgeAtExit"; receipts: string[] }
   | { verb: "tell"; progress: Progress };
 
-/** For the child of a worker that died to notice that. */
+/** An isolated run's process kills itself within this time after its worker has died. */
 const ISOLATED_RUN_ENDS_WITHIN: Seconds = 2;
 
 const receiptsOf = (deliveries: readonly Delivery[]) => deliveries.map(({ receipt }) => receipt);
 
 /** The leader's side. When the worker ends, the keys that it held are free at once. */
-export function serveQueue(child: ChildProcess, queue: MemoryWorkQueue, hear: (progress: Progress) => void): void {
+export function serveQueue(
+  child: ChildProcess,
+  queue: MemoryWorkQueue,
+  hear: (progress: Progress) => void,
+  leased?: LeasedKeys,
+): void {
   const held = new Map<string, Delivery>();
   const atExit: Delivery[] = [];
   const heldOf = (receipts: string[]) => receipts.flatMap((receipt) => held.get(receipt) ?? []);
   const ended = new AbortController();
+
+  function hold(deliveries: Delivery[]): Delivery[] {
+    for (const each of deliveries) held.set(each.receipt, each);
+    return deliveries;
+  }
 
   async function answer(call: Call): Promise<unknown> {
     switch (call.verb) {
@@ -43,13 +54,15 @@ export function serveQueue(child: ChildProcess, queue: MemoryWorkQueue, hear: (p
       }
       case "lease": {
         const deliveries = await queue.lease(call.most, call.seconds, ended.signal);
-        for (const each of deliveries) held.set(each.receipt, each);
-        return deliveries;
+        // Before they are recorded too, since the worker may die meanwhile.
+        hold(deliveries);
+        return leased ? hold(await leased.record(deliveries)) : deliveries;
       }
       case "acknowledge":
       case "acknowledgeAtExit": {
         const deliveries = heldOf(call.receipts);
         for (const receipt of call.receipts) held.delete(receipt);
+        leased?.acknowledge(deliveries);
         return call.verb === "acknowledge" ? queue.acknowledge(deliveries) : void atExit.push(...deliveries);
       }
     }

@@ -5,16 +5,22 @@ import type { Client } from "../../kube/client.ts";
 import { unless } from "../../kube/errors.ts";
 import { Lease } from "../../model/builtins.ts";
 import type { Logger } from "../../model/context.ts";
+import { parseDescription } from "../../model/description.ts";
 import type { Stored } from "../../model/kind.ts";
+import { microTime } from "../../model/lease.ts";
+import { namesOf } from "../../model/names.ts";
 import type { Seconds } from "../../model/object.ts";
 import { describeError } from "../../model/text.ts";
+import { DESCRIPTION_ANNOTATION } from "../../relay/heartbeat.ts";
 import { monotonicNow, type Term, termOf } from "./term.ts";
 
-/** How long others wait for a leader that has stopped renewing. They time it themselves, so no clocks need agree. */
+/** How long others wait for a leader that has stopped renewing. Each uses its own clock, so skew does not matter. */
 const LEASE: Seconds = 15;
 /** The leader stops this much sooner, for calls that are under way. */
 const MARGIN: Seconds = 3;
 const RENEW_EVERY_MS = 2000;
+/** A leader that can reach the API server has made its deleted Lease again within this time. */
+const RECREATED_WITHIN_MS = RENEW_EVERY_MS + 1000;
 const LOOK_EVERY_MS = 1000;
 const CALL_WITHIN_MS = 4000;
 
@@ -27,12 +33,11 @@ export interface ElectionEvents {
   lost(): void;
 }
 
-const microTime = () => new Date().toISOString().replace("Z", "000Z");
-
 /** One replica's part in choosing a leader through a Lease. */
 export class Election {
   readonly #client: Client;
   readonly #address: { namespace: string; name: string };
+  readonly #heartbeat: { namespace: string; name: string };
   readonly #log: Logger;
   readonly #events: ElectionEvents;
   readonly #identity = `${hostname()}_${randomUUID()}`;
@@ -41,20 +46,25 @@ export class Election {
   /** As our last write left it, while we lead. */
   #ours: Held | undefined;
   #hasLed = false;
-  /** Another's hold, and when it last changed. */
+  /** Another replica's last renewal, and when we first saw it. */
   #seen: { renewal: string; at: number } | undefined;
+  /** There has been a leader before this one. */
+  #hasPredecessor = false;
+  /** Once elected: the previous leader did not release the Lease. */
+  followsCrash = false;
   /** Why the Lease cannot be read or written just now. */
   problem: string | undefined;
 
-  constructor(client: Client, address: { namespace: string; name: string }, log: Logger, events: ElectionEvents) {
+  constructor(client: Client, operator: { name: string }, namespace: string, log: Logger, events: ElectionEvents) {
     this.#client = client;
-    this.#address = address;
+    this.#address = { namespace, name: namesOf(operator.name).leaderLease };
+    this.#heartbeat = { namespace, name: namesOf(operator.name).heartbeatLease };
     this.#log = log;
     this.#events = events;
     this.#running = this.#run();
   }
 
-  /** Call it once nothing acts as the leader any more. The next is then elected at once. */
+  /** Frees the Lease for the next leader. Call it only after the relay and the worker have stopped. */
   async release(): Promise<void> {
     this.#stopped.abort();
     await this.#running;
@@ -90,29 +100,44 @@ export class Election {
     const holder = live?.spec?.holderIdentity;
     const isOurs = holder === this.#identity;
     if (this.#hasLed && live && !isOurs) return this.#events.lost();
-    if (!this.#hasLed && !isOurs && !this.#isFree(live)) return;
+    if (!this.#hasLed && !isOurs) {
+      this.#hasPredecessor ||= live !== undefined || (await this.#hasStandaloneHeartbeat(client));
+      if (!this.#isFree(live)) return;
+      this.followsCrash = live ? !!holder : this.#hasPredecessor;
+    }
 
-    // From before the write, since others time the Lease from some moment after it.
+    // Counted from before the write, since other replicas count from when they see it.
     const term = termOf((LEASE - MARGIN) * 1000);
     const spec = {
       holderIdentity: this.#identity,
       leaseDurationSeconds: LEASE,
-      acquireTime: isOurs ? live?.spec?.acquireTime : microTime(),
-      renewTime: microTime(),
+      acquireTime: isOurs ? live?.spec?.acquireTime : microTime(Date.now()),
+      renewTime: microTime(Date.now()),
       leaseTransitions: (live?.spec?.leaseTransitions ?? 0) + (isOurs || !live ? 0 : 1),
     };
     const lease = { metadata: live?.metadata ?? this.#address, spec };
-    this.#ours = (await unless([409], live ? client.replace(Lease, lease) : client.create(Lease, lease))) as Held;
+    const write = live ? unless([404, 409], client.replace(Lease, lease)) : unless([409], client.create(Lease, lease));
+    this.#ours = (await write) as Held | undefined;
+    // At once, since the Lease may have been deleted.
+    if (known && !this.#ours) return this.#try(client);
     if (!this.#ours || this.#stopped.signal.aborted) return;
     this.#hasLed = true;
     this.#events.renewed(term);
   }
 
+  /** A leader's relay renews a second Lease, which tells a deleted Lease from a first installation. */
+  async #hasStandaloneHeartbeat(client: Client): Promise<boolean> {
+    const heartbeat = await client.get(Lease, this.#heartbeat);
+    const described = parseDescription(heartbeat?.metadata.annotations?.[DESCRIPTION_ANNOTATION] ?? "");
+    return heartbeat !== undefined && described?.workQueueUrl === undefined;
+  }
+
   #isFree(live: Held | undefined): boolean {
-    // A Lease that someone deleted may still have a leader.
-    if (live ? !live.spec?.holderIdentity : !this.#seen) return true;
+    if (live && !live.spec?.holderIdentity) return true;
     const renewal = `${live?.spec?.holderIdentity} ${live?.spec?.renewTime}`;
     if (renewal !== this.#seen?.renewal) this.#seen = { renewal, at: monotonicNow() };
-    return monotonicNow() - this.#seen.at >= (live?.spec?.leaseDurationSeconds ?? LEASE) * 1000;
+    // A deleted Lease may still have a leader, even where the heartbeat was deleted with it.
+    const waitMs = this.#hasPredecessor ? (live?.spec?.leaseDurationSeconds ?? LEASE) * 1000 : RECREATED_WITHIN_MS;
+    return monotonicNow() - this.#seen.at >= waitMs;
   }
 }

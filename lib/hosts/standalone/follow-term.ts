@@ -4,7 +4,7 @@ import { monotonicNow, msLeftOf, type Term } from "./term.ts";
 
 const die = () => void process.kill(process.pid, "SIGKILL");
 
-/** Follows the leader's term, passes it on to children, and ends this process when it is over. */
+/** Receives the leader's renew deadlines, passes them on to children, and kills this process when the last has passed. */
 export async function followTerm() {
   const children = new Set<ChildProcess>();
   const first = Promise.withResolvers<void>();
@@ -12,10 +12,10 @@ export async function followTerm() {
   let timer: NodeJS.Timeout | undefined;
   let lapsedAt = -Infinity;
 
-  /** Resolves only within the term. After a freeze any callback may run before the timer does, so each step asks. */
+  /** Resolves only before the deadline. After a freeze any callback may run before the timer, so each step checks. */
   async function confirm(): Promise<void> {
     while (msLeftOf(current) <= 0) {
-      // While code loaded or blocked, newer terms may have waited in the channel. It is read between these two turns.
+      // While code loaded or blocked, a later deadline may have arrived. Node reads it between these two turns.
       const expired = current;
       await turn();
       await turn();
@@ -40,7 +40,7 @@ export async function followTerm() {
   await first.promise;
   return {
     confirm,
-    /** Whether this process has passed on a term too late, by `monotonicNow`. Its children then ended themselves. */
+    /** Whether a renewal reached the children too late since that `monotonicNow`, so that they killed themselves. */
     hasLapsedSince: (time: number) => lapsedAt >= time || msLeftOf(current) <= 0,
     adopt(child: ChildProcess) {
       children.add(child.once("exit", () => children.delete(child)));

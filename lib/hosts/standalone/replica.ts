@@ -1,14 +1,15 @@
 import type { ChildProcess } from "node:child_process";
-import { namesOf } from "../../model/names.ts";
 import type { Operator } from "../../model/operator.ts";
 import { MemoryWorkQueue } from "../../queue/memory-work-queue.ts";
 import { Relay, type RelayState } from "../../relay/relay.ts";
+import { HeartbeatLease } from "../../worker/heartbeat-lease.ts";
 import { connectCluster } from "../connect.ts";
 import { type SupervisedWorker, superviseWorker, type WorkerEvents } from "../serve/worker.ts";
 import type { Environment } from "../settings/settings.ts";
 import { startTracing } from "../telemetry/tracing.ts";
 import { serveQueue } from "./channel.ts";
 import { Election } from "./election.ts";
+import { LeasedKeys } from "./leased-keys.ts";
 import { msLeftOf, type Term } from "./term.ts";
 import { whatNeedsSqs } from "./without-sqs.ts";
 
@@ -53,21 +54,22 @@ export async function startReplica(operator: Operator, env: Environment, events:
     process.exit(1);
   }
 
-  function lead() {
+  function lead(): NonNullable<typeof leading> {
     log.info("This replica leads.");
     const workQueue = new MemoryWorkQueue();
     const relay = new Relay({ ...cluster, workQueue, startTrace: tracing?.startTrace });
+    const isSweeping = () => relay.state().pending > 0;
+    const leased = election.followsCrash ? new LeasedKeys(new HeartbeatLease(cluster), isSweeping) : undefined;
     function started(child: ChildProcess): void {
       children.add(child.once("exit", () => children.delete(child)));
-      serveQueue(child, workQueue, (progress) => relay.hear(progress));
+      serveQueue(child, workQueue, (progress) => relay.hear(progress), leased);
       child.send({ term }, () => {});
     }
     return { relay, worker: superviseWorker({ ...events, started }) };
   }
 
   const expired = () => stepDown("The leader's Lease could not be renewed in time");
-  const address = { namespace: settings.operatorNamespace, name: namesOf(operator.name).leaderLease };
-  const election = new Election(client, address, log, {
+  const election = new Election(client, operator, settings.operatorNamespace, log, {
     lost: () => stepDown("Another replica holds the leader's Lease"),
     renewed(next) {
       if (term && msLeftOf(term) <= 0) expired();

@@ -1,4 +1,7 @@
-/** Until when a leader may act, by two clocks: the first can be set back, and the second stops in a suspended machine. */
+/**
+ * The time until which a leader may act: its renew deadline. It is kept by two clocks, since the wall clock can be set
+ * back, and the monotonic one stops while the machine is suspended.
+ */
 export interface Term {
   wall: number;
   monotonic: number;

@@ -1,19 +1,12 @@
 import type { Transport } from "../../kube/transport.ts";
-import { longestDeadline } from "../../model/controller.ts";
 import type { Operator } from "../../model/operator.ts";
-import { catchStrayErrors } from "../../reconcile/strays.ts";
+import { HeartbeatLease } from "../../worker/heartbeat-lease.ts";
 import type { WorkerRuntime } from "../../worker/runtime.ts";
-import { longestRun } from "../../worker/tasks.ts";
 import { type Supervision, Worker } from "../../worker/worker.ts";
 import { connectCluster } from "../connect.ts";
-import type { FunctionsOptions } from "../polling/functions-host.ts";
-import { isIsolated, runAsChild } from "../polling/isolation.ts";
 import type { PollingHost } from "../polling/polling.ts";
-import { supervisionOf } from "../polling/supervision.ts";
-import { startWatchdog } from "../polling/watchdog.ts";
-import { type Environment, readControllerSettings, readLogLevel } from "../settings/settings.ts";
-import { jsonLogger } from "../telemetry/log.ts";
-import { startTracing } from "../telemetry/tracing.ts";
+import { type FunctionsOptions, supervise, withTracing } from "../polling/supervision.ts";
+import { type Environment, readControllerSettings } from "../settings/settings.ts";
 import { LeadersQueue } from "./channel.ts";
 import { followTerm } from "./follow-term.ts";
 import { monotonicNow } from "./term.ts";
@@ -27,8 +20,7 @@ export async function startStandaloneWorker(
 ): Promise<PollingHost> {
   const operator = withoutSqs(whole);
   const term = await followTerm();
-  const tracing = await startTracing(operator.name, env, jsonLogger(readLogLevel(env)));
-  const { observe, around = tracing?.around, wrapTransport = tracing?.wrapTransport } = options;
+  const { observe, around, wrapTransport, flush } = await withTracing(operator, env, options);
   function fenced(direct: Transport): Transport {
     const transport = wrapTransport?.(direct) ?? direct;
     async function request(call: Parameters<Transport["request"]>[0]) {
@@ -41,6 +33,7 @@ export async function startStandaloneWorker(
   const cluster = connectCluster(operator, env, { ...options, wrapTransport: fenced });
   const runtime: WorkerRuntime = {
     ...{ ...cluster, queue, observe },
+    heartbeat: new HeartbeatLease(cluster),
     async around(message, run) {
       await term.confirm();
       return around?.(message, run) ?? run();
@@ -49,21 +42,18 @@ export async function startStandaloneWorker(
     tellRelay: (progress) => queue.tell(progress),
     beforeEffect: term.confirm,
   };
-  const longest = longestRun(longestDeadline(operator.controllers, cluster.settings));
-  catchStrayErrors(cluster.log);
-  if (isIsolated()) await runAsChild(runtime, longest, tracing?.flush);
-
-  const supervision = supervisionOf(runtime, {
-    endAt: startWatchdog(longest, { endsWithParent: true }),
+  const supervision = await supervise(runtime, {
+    flush,
+    endsWithParent: true,
     retire: (hung) => queue.acknowledgeAtExit(hung).then(() => process.exit(1)),
     retiring: () => options.retiring?.(),
     onChild: term.adopt,
   });
   const isolate: Supervision["isolate"] = async (message, mustEndBy) => {
     const startedAt = monotonicNow();
-    const report = await supervision.isolate(message, mustEndBy);
-    return report ?? (term.hasLapsedSince(startedAt) ? "interrupted" : undefined);
+    const result = await supervision.isolate(message, mustEndBy);
+    return result === "crashed" && term.hasLapsedSince(startedAt) ? "interrupted" : result;
   };
   const worker = new Worker(runtime, cluster.settings.concurrency, { ...supervision, isolate });
-  return { problems: () => [], stop: () => worker.stop().then(() => tracing?.flush()) };
+  return { problems: () => [], stop: () => worker.stop().then(flush) };
 }

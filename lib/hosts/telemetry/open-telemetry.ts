@@ -18,7 +18,7 @@ import { formatKey } from "../../model/key.ts";
 import { describeError } from "../../model/text.ts";
 import type { Tracing } from "./tracer.ts";
 
-/** A function waits for its spans to leave, so a dead collector must not hold it for long. */
+/** A function waits until its spans are sent, so an unreachable collector must time out soon. */
 const EXPORT_WITHIN_MS = 2000;
 
 /** Spans carry no error's text, which could hold a Secret's value. It registers nothing globally. */
@@ -67,7 +67,7 @@ export function openTelemetry(service: string, log: Logger): Tracing {
         } catch (error) {
           const code = error instanceof ApiError ? error.code : undefined;
           span.setAttributes({ "http.response.status_code": code });
-          // An absent object is an answer like any other.
+          // A 404 is no error of the span.
           if (code !== 404) span.setStatus({ code: SpanStatusCode.ERROR });
           throw error;
         } finally {

@@ -7,7 +7,7 @@ export interface Readiness {
   problems: readonly string[];
 }
 
-/** /healthz only shows that the process answers: a restart mends neither SQS nor the API server. */
+/** /healthz only shows that the process answers: a restart fixes neither SQS nor the API server. */
 export function probesApp(registry: Registry, readiness: () => Readiness): Hono {
   return new Hono()
     .get("/healthz", (c) => c.text("ok\n"))
