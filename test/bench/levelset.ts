@@ -56,7 +56,9 @@ export async function standalone({ admin, dir, logFor }) {
   const KUBECONFIG = join(dir, "standalone.kubeconfig");
   await admin.install(operator, placement, { keepCrds: true });
   await admin.writeAccountKubeconfig(placement.namespace, "bench-functions", KUBECONFIG);
-  await admin.client.delete(Lease, { namespace: placement.namespace, name: "bench-leader" });
+  // Released, as by a clean stop. A deleted Lease would be waited for.
+  const metadata = { namespace: placement.namespace, name: "bench-leader" };
+  await admin.client.apply(Lease, { metadata, spec: { holderIdentity: "" } });
   const entry = await bundled({ dir }, "serve");
   const env = { ...UNLIMITED, KUBECONFIG, LEVELSET_STANDALONE: "true", LEVELSET_PORT: "0" };
   const startedAt = performance.now();
