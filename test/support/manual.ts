@@ -3,7 +3,7 @@ import { join } from "node:path";
 
 export const root = join(import.meta.dirname, "../..");
 
-const FENCED = /^( *)```(\w*)(.*)\n([\s\S]*?)^\1```$/gm;
+const FENCED = /^( *)(```+|~~~+)(\w*)(.*)\n([\s\S]*?)^\1\2$/gm;
 
 /** Every Markdown file, with its code blocks and the text around them. */
 export function readManual() {
@@ -11,7 +11,7 @@ export function readManual() {
     .sort()
     .map((path) => {
       const text = readFileSync(join(root, path), "utf8");
-      const blocks = [...text.matchAll(FENCED)].map(({ 2: language, 3: info, 4: code, index }) => ({
+      const blocks = [...text.matchAll(FENCED)].map(({ 3: language, 4: info, 5: code, index }) => ({
         language,
         code,
         title: /title="(.+)"/.exec(info)?.[1],

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
-import { cpSync, existsSync, globSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { existsSync, globSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { anchorsIn, readManual, relativeLinksIn, root } from "../support/manual.ts";
+import { parseLevelset } from "../support/manual-commands.ts";
+import { problemsIn } from "../support/manual-examples.ts";
 import { scratchDirectory } from "../support/processes.ts";
 
 const pages = readManual();
@@ -41,57 +42,81 @@ test("every page that code or configuration names exists", () => {
   );
 });
 
-/** What an example may import from beside it. */
-const NEIGHBOURS = [
-  "lib/cli/templates/site/functions/site.ts",
-  "lib/cli/templates/site/functions/operator.ts",
-  "test/support/gateway.ts",
-];
-
-/** Gives a page a project of its own, in which a block with a title is that file. Returns each block's place. */
-function writeProject(dir, { path, blocks }) {
-  const project = path.replace(/\.md$/, "");
-  for (const file of NEIGHBOURS) cpSync(join(root, file), join(dir, project, "functions", basename(file)));
-  return blocks.map(({ title, line, code }) => {
-    const file = join(project, title ?? `functions/line-${line}.ts`);
-    mkdirSync(dirname(join(dir, file)), { recursive: true });
-    writeFileSync(join(dir, file), code);
-    return { file, path, line };
-  });
-}
-
-test("every TypeScript example compiles as it is printed", (t) => {
-  const dir = scratchDirectory(t);
-  const wrong = { path: "wrong.md", blocks: [{ line: 1, code: 'import { nothing } from "levelset";\n' }] };
-  const examples = pages
-    .map(({ path, blocks }) => ({ path, blocks: blocks.filter(({ language }) => /^(ts|typescript)$/.test(language)) }))
-    .filter(({ blocks }) => blocks.length > 0)
-    .concat(wrong)
-    .flatMap((page) => writeProject(dir, page));
-  assert.ok(examples.some(({ path }) => path === "README.md"));
-
-  const { exports } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-  const sourceOf = (subpath) => [`levelset${subpath.slice(1)}`, [join(root, exports[subpath]["levelset-source"])]];
-  const paths = Object.fromEntries([".", "./hosts", "./testing"].map(sourceOf));
-  const files = examples.map(({ file }) => file);
-  const config = { extends: join(root, "tsconfig.json"), compilerOptions: { paths }, include: [], files };
-  writeFileSync(join(dir, "tsconfig.json"), JSON.stringify(config));
-  writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
-  symlinkSync(join(root, "node_modules"), join(dir, "node_modules"));
-
-  const tsc = spawnSync(join(root, "node_modules/.bin/tsc"), ["--pretty", "false"], { cwd: dir, encoding: "utf8" });
-  const inPage = (place, file, row) => {
-    const example = examples.find((each) => each.file === file);
-    return example ? `${example.path}:${example.line + Number(row)}` : place;
-  };
-  const errors = tsc.stdout.replace(/^(\S+)\((\d+),\d+\)/gm, inPage) + tsc.stderr;
-  // The one mistake made on purpose shows that the compiler looked.
-  assert.equal(errors, `wrong.md:2: error TS2305: Module '"levelset"' has no exported member 'nothing'.\n`);
-});
-
 test("the index links to every page of the manual", () => {
   const index = pages.find(({ path }) => path === "docs/README.md");
   const listed = relativeLinksIn(index.prose).map((link) => join("docs", link));
   const manual = pages.filter((page) => page !== index && page.path.startsWith("docs/")).map(({ path }) => path);
   assert.deepEqual([...new Set(listed)].sort(), manual);
+});
+
+/** Blocks that are wrong on purpose, each with what must be said of it. They show that every check can fail. */
+const WRONG = [
+  ["ts", 'import { nothing } from "levelset";', /no exported member 'nothing'/],
+  ["ts", 'import { cronSchedule } from "levelset";\ncronSchedule().parse("often");', /cron/i],
+  ["ts", 'import { test } from "node:test";\ntest("x", () => Promise.reject(7007));', /7007/, "test/wrong.test.ts"],
+  ["sh", "npx levelset wy site/shop", /unknown command 'wy'/],
+  ["sh", "levelset why", /missing required argument/],
+  ["sh", "levelset doctor site/shop", /too many arguments/],
+  ["sh", "levelset manifests --only roles | kubectl apply -f -", /--only does not take roles/],
+  ["sh", "npm run deploy -- --stag prod", /unknown option '--stag'/],
+  ["sh", "npm run deploy --stage prod", /npm keeps/],
+  ["sh", "npm run ship", /no script ship/],
+  ["sh", "npm run faults -- --noise=some", /--noise: expected a whole number/],
+  ["sh", "npm test -- --test-name=x", /node has no --test-name/],
+  ["sh", "npx osls remove --stag prod", /osls has no --stag/],
+  ["sh", "kubectl apply --file x.yaml", /unknown flag: --file/],
+  ["sh", "helm install x ./chart --create-ns", /unknown flag: --create-ns/],
+  ["sh", "helm install x ./chart --set 'controllers={keycloack}'", /controllers/],
+  ["sh", "curl example.com | levelset check", /curl.*not found/],
+  ["console", "$ levelset status --wach\nNothing is handled.", /unknown option '--wach'/],
+  ["yaml", "# values.yaml\nreplica: 2", /replica/],
+  ["yaml", "levelset: { runIn: pods }", /levelset.runIn/],
+  ["yaml", "levelset: { settings: { LEVELSET_DEADLINE_SECONDS: 9000 } }", /LEVELSET_DEADLINE_SECONDS/],
+  ["yaml", "functions: { reconciler: { memorySize: 1024 } }", /functions.reconciler needs a handler/],
+  ["yaml", "{ apiVersion: example.com/v1, kind: Site, metadata: { name: x }, spec: { imgae: x } }", /spec.imgae/],
+  ["yaml", "{ apiVersion: example.com/v1, kind: Unheard, metadata: { name: x } }", /no example defines/],
+  ["yaml", "colour: red", /Nothing checks this YAML/],
+  ["json", "{}", /Nothing checks/],
+  ["", "levelset status", /Nothing checks/],
+];
+
+test("every example compiles, runs or passes its program's parser, and one that nothing checks is refused", async (t) => {
+  const blocks = WRONG.map(([language, code, , title], at) => ({ language, code: `${code}\n`, title, line: at }));
+  // The figures' pages and those of the shipped operators have only their TypeScript checked.
+  const isChecked = (path) => /^(README|docs\/(?!operators|reference\/(cost|performance)))/.test(path);
+  const examples = pages.map(({ path, blocks }) => ({
+    path,
+    blocks: blocks.filter(({ language }) => language === "ts" || isChecked(path)),
+  }));
+  const problems = await problemsIn([...examples, { path: "wrong.md", blocks }], scratchDirectory(t));
+  const ofManual = problems.filter(({ path }) => path !== "wrong.md");
+  assert.equal(ofManual.map(({ path, line, message }) => `${path}:${line}: ${message}`).join("\n"), "");
+  for (const [at, [, code, expected]] of WRONG.entries()) {
+    const messages = problems
+      .filter(({ line, path }) => path === "wrong.md" && line === at)
+      .map(({ message }) => message);
+    assert.match(messages.join("\n"), expected, `${code} gave: ${messages}`);
+  }
+});
+
+test("a command that is named within a sentence exists, and has the flags that it is given", () => {
+  function faultOf(line) {
+    try {
+      parseLevelset(line.split(/\s+/));
+    } catch ({ code, message }) {
+      // A sentence may leave arguments out.
+      if (code.startsWith("commander.unknown")) return message;
+    }
+  }
+  const mentions = pages
+    .filter(({ path }) => path !== "CHANGELOG.md")
+    .flatMap(({ path, prose }) =>
+      [...prose.matchAll(/`(?:npx )?levelset ([a-z][^`|>]*)/g)].map(([, line]) => [path, line.trim()]),
+    );
+  assert.ok(mentions.length > 50);
+  assert.deepEqual(
+    mentions.filter(([, line]) => faultOf(line)),
+    [],
+  );
+  assert.match(faultOf("redrive --dry"), /unknown option/);
 });
