@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { after, describe, test } from "node:test";
+import { promisify } from "node:util";
 import { ConfigMap, controller, Deployment, foreignKind, kind, Namespace, operator, Pod } from "levelset";
 import { startCluster, until } from "levelset/testing";
 import { parse } from "yaml";
@@ -16,6 +17,7 @@ import { pulseEntry } from "../../lib/queue/pulse.ts";
 import { Queue } from "../../lib/queue/sqs.ts";
 import { cliFor, environmentOf, LAUNCHER, onTerminal, PROJECT } from "../support/cli.ts";
 import hosting, { Database, Mailbox, Site } from "../support/hosting/functions/operator.ts";
+import { blockOf } from "../support/manual.ts";
 
 const cluster = await startCluster(hosting, { admission: true });
 const sqs = sqsClient(cluster.operator.stack.functionsEnv);
@@ -40,15 +42,31 @@ describe("with the operator running", { concurrency: 3 }, () => {
     await cluster.condition(Site, "shop", ns, { status: "False" });
     await cluster.settle({ namespace: ns, forward: 0 });
     const { stdout, stderr } = await levelset(`why site shop -n ${ns}`);
-    assert.match(stdout, /^✖ Site\/shop in \S+ {2}SecretNotFound/);
-    assert.match(stdout, /├─ · reads ConfigMap\/optional-theme {2}does not exist\n/);
-    assert.match(
-      stdout,
-      /├─ ✖ reads Database\/main.*│ {2}└─ ✖ reads Secret\/login {2}does not exist {2}◀ root cause\n/s,
-    );
-    assert.match(stdout, /owns ConfigMap\/home.*owns Deployment\/shop {2}RollingOut/s);
-    assert.match(stdout, /\n\nRoot cause: Secret\/login does not exist.\n$/);
+    const timeless = (text) => text.replace(/for \d+[ms]\w*/g, "for a while");
+    const capture = `$ levelset why site/shop -n ${ns}\n${stdout}`.replaceAll(ns, "test-1");
+    for (const page of ["README.md", "docs/guides/troubleshooting.md"])
+      assert.equal(timeless(capture), timeless(blockOf(page, "$ levelset why")), page);
     assert.equal(stderr, "");
+  });
+
+  test("the guides' commands add Argo CD's health checks, and get past the webhook", async () => {
+    const shell = `levelset() { (cd "$PROJECT" && "$NODE" "$LAUNCHER" "$@"); }\n`;
+    const env = { ...environmentOf(cluster), PROJECT, LAUNCHER, NODE: process.execPath };
+    const follow = (page, text) =>
+      promisify(execFile)("sh", ["-ec", shell + blockOf(`docs/guides/${page}.md`, text)], { cwd: cluster.dir, env });
+    for (const name of ["argocd", "shop"]) await cluster.kubectl(["create", "namespace", name]);
+
+    await cluster.apply(ConfigMap, "argocd-cm", "argocd", { data: { url: "https://argocd.example.com" } });
+    await follow("gitops", "--argocd");
+    const { data } = await cluster.get(ConfigMap, "argocd-cm", "argocd");
+    assert.ok(data.url && data["resource.customizations.health.hosting.example.com_Site"]);
+
+    const misspelt = { apiVersion: Site.apiVersion, kind: "Site", metadata: { name: "x" }, spec: { imgae: "web" } };
+    const submit = () =>
+      cluster.kubectl(["create", "-n", "shop", "--dry-run=server", "-f", "-"], JSON.stringify(misspelt));
+    await assert.rejects(submit, /spec.imgae/);
+    await follow("admission", "kubectl label");
+    await until("the webhook to be skipped", submit);
   });
 
   test("why goes down to a Pod, and as far as a user with fewer rights may look", async () => {

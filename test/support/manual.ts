@@ -21,6 +21,12 @@ export function readManual() {
     });
 }
 
+/** The code of a page's first block that has `text` in it. */
+export function blockOf(page, text) {
+  const { blocks } = readManual().find(({ path }) => path === page);
+  return blocks.find(({ code }) => code.includes(text)).code;
+}
+
 /** The anchors that GitHub gives to headings. A repeated one gets a number. */
 export function anchorsIn(prose) {
   const anchors = new Set();
