@@ -1,25 +1,29 @@
 import { causeOf, urgencyOf } from "../queue/message.ts";
 import { type Mode, modeOf } from "./crashes.ts";
 import { isWithinShare, type Lane } from "./lanes.ts";
+import { RecentCount } from "./recent-count.ts";
 import type { Task } from "./task.ts";
+import { type Waiting, WaitingKeys } from "./waiting.ts";
 
 /** How long a leased key may wait here for a slot. Then it goes back, perhaps to a worker that has one. */
 export const LONGEST_WAIT_MS = 5000;
-/** Keys leased ahead, so that a free slot need not wait for the queue. */
-const READ_AHEAD = 10;
-/** While a slot is free that no waiting key may take, the queue is searched this often for one that may. */
-const SEARCH_MS = 150;
-const MOST_WAITING = 200;
+/** Keys leased in one call. */
+const BATCH = 10;
+/**
+ * A worker leases this much work ahead, which is a little more than the relay sends ahead. So keys wait here, where
+ * another lane's edit can pass them, and not in the queue, where it cannot.
+ */
+const READ_AHEAD_MS = 600;
+/** Once a key has waited this long beside a free slot, the queue is searched for keys that may take that slot. */
+const SEARCH_AFTER_MS = 1000;
+const SEARCH_EVERY_MS = 100;
+const MOST_WAITING = 400;
 /** Each is a process, of about 70 MB. */
 const ISOLATED_SLOTS = 3;
 
 export interface Start {
   task: Task;
   mode: Mode;
-}
-
-interface Waiting extends Start {
-  since: number;
 }
 
 /** The slots of one kind, and the lanes that hold them. */
@@ -57,7 +61,8 @@ export class Scheduler {
   readonly #shared: Pool;
   readonly #isolated = new Pool(ISOLATED_SLOTS);
   readonly #running = new Map<string, Start>();
-  #waiting: Waiting[] = [];
+  readonly #waiting = new WaitingKeys();
+  readonly #started = new RecentCount();
   #receivedAt = -Infinity;
 
   constructor(slots: number) {
@@ -72,37 +77,35 @@ export class Scheduler {
   /** How many keys to lease now. */
   appetite(now: number): number {
     const { free } = this.#shared;
-    const waiting = this.#waiting.length;
-    const batch = Math.min(READ_AHEAD, this.#slots);
-    const maySearch = waiting < MOST_WAITING && now - this.#receivedAt >= SEARCH_MS;
-    return free > 0 && (waiting < batch || maySearch) ? Math.max(batch, free - waiting) : 0;
+    const waiting = this.#waiting.size;
+    const batch = Math.min(BATCH, this.#slots);
+    const isShort = waiting < Math.max(batch, this.#started.at(now, READ_AHEAD_MS));
+    const wantsMore = free > 0 && waiting < MOST_WAITING && (isShort || now >= this.#nextSearch);
+    return wantsMore ? Math.max(batch, free - waiting) : 0;
   }
 
   /** When `decide` or `appetite` may answer differently, though nothing was received or finished. */
   nextChange(now: number): number | undefined {
-    const [oldest] = this.#waiting;
-    if (!oldest) return undefined;
-    const search = this.#receivedAt + SEARCH_MS;
-    return Math.min(oldest.since + LONGEST_WAIT_MS, search > now ? search : Infinity);
+    const { oldest } = this.#waiting;
+    return oldest && Math.min(oldest.since + LONGEST_WAIT_MS, this.#nextSearch > now ? this.#nextSearch : Infinity);
   }
 
   receive(tasks: readonly Task[], now: number): void {
     this.#receivedAt = now;
-    for (const task of tasks) this.#waiting.push({ task, mode: modeOf(task), since: now });
+    for (const task of tasks) this.#waiting.add({ task, mode: modeOf(task), since: now });
   }
 
   /** What to start, and what to give back because its lane has its share. */
   decide(now: number): { start: Start[]; refused: Task[] } {
     const start: Start[] = [];
     for (let next = this.#best(); next; next = this.#best()) {
-      this.#waiting.splice(this.#waiting.indexOf(next), 1);
+      this.#waiting.delete(next);
       this.#running.set(next.task.key, next);
       this.#poolOf(next).count(next.task, 1);
       start.push(next);
     }
-    const young = this.#waiting.findIndex(({ since }) => now - since < LONGEST_WAIT_MS);
-    const overdue = this.#waiting.splice(0, young < 0 ? this.#waiting.length : young);
-    return { start, refused: overdue.map(({ task }) => task) };
+    this.#started.add(start.length, now, READ_AHEAD_MS);
+    return { start, refused: this.#waiting.takeUpTo(now - LONGEST_WAIT_MS) };
   }
 
   finish({ key }: Task): void {
@@ -113,7 +116,11 @@ export class Scheduler {
 
   /** For a worker that stops. */
   takeWaiting(): Task[] {
-    return this.#waiting.splice(0).map(({ task }) => task);
+    return this.#waiting.takeUpTo(Infinity);
+  }
+
+  get #nextSearch(): number {
+    return Math.max((this.#waiting.oldest?.since ?? Infinity) + SEARCH_AFTER_MS, this.#receivedAt + SEARCH_EVERY_MS);
   }
 
   #poolOf({ mode }: Start): Pool {
@@ -122,14 +129,11 @@ export class Scheduler {
 
   /** The lane that holds least goes first, then the most urgent cause, then the longest wait. */
   #best(): Waiting | undefined {
-    let best: { waiting: Waiting; held: number; urgency: number } | undefined;
-    for (const waiting of this.#waiting) {
-      const { task } = waiting;
-      const pool = this.#poolOf(waiting);
-      if (this.#running.has(task.key) || !pool.admits(task)) continue;
-      const [held, urgency] = [pool.heldBy(task), urgencyOf(task.message)];
-      if (!best || (held - best.held || best.urgency - urgency) < 0) best = { waiting, held, urgency };
-    }
-    return best?.waiting;
+    const held = (waiting: Waiting) => this.#poolOf(waiting).heldBy(waiting.task);
+    const urgency = ({ task }: Waiting) => urgencyOf(task.message);
+    return this.#waiting
+      .firsts(({ task }) => !this.#running.has(task.key))
+      .filter((waiting) => this.#poolOf(waiting).admits(waiting.task))
+      .sort((a, b) => held(a) - held(b) || urgency(b) - urgency(a) || a.since - b.since)[0];
   }
 }

@@ -1,3 +1,5 @@
+import { RecentCount } from "./recent-count.ts";
+
 /** After this long without news, a full window takes a few more, since the news may have been lost. */
 export const SILENCE_MS = 2000;
 const AFTER_SILENCE = 10;
@@ -15,9 +17,7 @@ export class Window {
   #sent = 0;
   #marked = 0;
   #confirmed = 0;
-  /** Messages that started lately, fading by `horizonMs`. */
-  #recent = 0;
-  #recentAt = 0;
+  readonly #started = new RecentCount();
   /** When the wait for the next report began. */
   #waitsSince = 0;
 
@@ -60,17 +60,12 @@ export class Window {
   /** All messages up to this number have left the queue. Only those that started widen the window. */
   confirm(number: number, hasStarted: boolean, now: number, horizonMs: number): void {
     if (number <= this.#confirmed) return;
-    this.#recent = this.#faded(now, horizonMs) + (hasStarted ? number - this.#confirmed : 0);
-    this.#recentAt = now;
+    if (hasStarted) this.#started.add(number - this.#confirmed, now, horizonMs);
     this.#confirmed = number;
     this.#waitsSince = now;
   }
 
   #size(now: number, horizonMs: number): number {
-    return Math.max(this.#smallest, Math.floor(this.#faded(now, horizonMs)));
-  }
-
-  #faded(now: number, horizonMs: number): number {
-    return this.#recent && this.#recent * Math.exp((this.#recentAt - now) / horizonMs);
+    return Math.max(this.#smallest, Math.floor(this.#started.at(now, horizonMs)));
   }
 }
