@@ -23,7 +23,7 @@ import {
   ownershipOf,
 } from "./ownership.ts";
 import type { Reads } from "./reads.ts";
-import { isFirstRun, type Run } from "./run.ts";
+import { looksNew, type Run } from "./run.ts";
 
 /** A child that changes between our read and our write is read again, this many times. */
 const MAX_RACES = 6;
@@ -49,7 +49,7 @@ export class Children {
 
   apply(kind: Kind, desired: Desired<Kind>, options: ApplyOptions<Kind> = {}): Promise<RawObject> {
     // A new object's children are seldom there yet, and creating one fails harmlessly if it is.
-    return this.#converge(kind, desired, { ...options, isLikelyAbsent: isFirstRun(this.#run) }, async (live, at) => {
+    return this.#converge(kind, desired, { ...options, isLikelyAbsent: looksNew(this.#run) }, async (live, at) => {
       if (live) return this.#update(kind, desired, options, await this.#takeControl(kind, live, options), at);
       await this.#inventory.beforeWrite(kind, at);
       const stamped = this.#stamp(kind, desired, options, at);

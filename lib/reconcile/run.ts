@@ -60,12 +60,17 @@ export function runFor(
   };
 }
 
-/** Whether nobody, neither an earlier run nor a previous operator, can have made a child for this object yet. */
-export function isFirstRun({ controller, object, previous, request }: Run): boolean {
-  if (!controller.kind.definition || controller.childLabels || request.attempt > 0 || request.resync) return false;
+/** Whether no run, of ours or of a previous operator, has left a trace on this object. One may still have died half-way. */
+export function looksNew({ controller, object, previous, request }: Run): boolean {
+  if (!controller.kind.definition || controller.childLabels || request.attempt > 0) return false;
   // The CRD's default gives a new object an observedGeneration.
   const hasStatus = Object.keys(object.status ?? {}).some((field) => field !== "observedGeneration");
   return object.metadata.generation === 1 && !hasStatus && !previous.after;
+}
+
+/** Whether nobody can have made a child for this object yet. */
+export function isFirstRun(run: Run): boolean {
+  return looksNew(run) && !run.request.resync;
 }
 
 /** Never before the timer's due time, so that a slow clock cannot pick a slot that was just used. */
