@@ -41,8 +41,6 @@ export interface Report {
   called: readonly Waiter[];
   /** What the controller recorded for its metrics. */
   samples: readonly Sample[];
-  /** It met its deadline. */
-  timedOut: boolean;
   /** Its code is still running, so the process must end. */
   hung: boolean;
   ms: number;
@@ -55,7 +53,6 @@ const NO_RUN = {
   reads: [],
   wakes: [],
   samples: [],
-  timedOut: false,
   hung: false,
   ms: 0,
 } as const;
@@ -88,7 +85,6 @@ export async function reconcileKey(runtime: Runtime, controller: Controller, req
     wakes: result?.wakes ?? [],
     called: (await parts?.place.called()) ?? [],
     samples: parts?.findings.samples() ?? [],
-    timedOut: outcome.kind === "failed" && outcome.error instanceof DeadlineError,
     hung: outcome.kind === "failed" && outcome.hung === true,
     ms: Math.round(performance.now() - started),
   };
