@@ -92,15 +92,16 @@ export class Population {
     await this.#each(this.names, (name) => this.#patch(name, patch));
   }
 
-  /** Changes one object, and resolves to the milliseconds until its status follows. */
+  /** Changes one object, and resolves to the milliseconds until a watch shows the change, and until it shows the status. */
   async change(name) {
     const { promise, resolve } = Promise.withResolvers();
-    const size = ++this.#size;
-    this.#waiters.set(name, { size, resolve });
+    const waiter = { size: ++this.#size, resolve, shownAt: undefined };
+    this.#waiters.set(name, waiter);
     const started = performance.now();
-    await this.#patch(name, { spec: { size } });
+    await this.#patch(name, { spec: { size: waiter.size } });
     const timer = setTimeout(() => resolve(Infinity), 60_000);
-    return (await promise.finally(() => clearTimeout(timer))) - started;
+    const settledAt = await promise.finally(() => clearTimeout(timer));
+    return { shown: waiter.shownAt - started, settled: settledAt - started };
   }
 
   async watch() {
@@ -117,9 +118,10 @@ export class Population {
     const lines = createInterface({ input: this.#watch }).on("error", () => {});
     lines.on("line", (line) => {
       const { metadata, spec, status } = JSON.parse(line).object;
+      const waiter = this.#waiters.get(metadata?.name);
+      if (waiter && waiter.size === spec?.size) waiter.shownAt ??= performance.now();
       if (!spec || status?.observedGeneration !== metadata.generation || !isReady(status)) return;
       if (!this.settledAt.has(metadata.name)) this.settledAt.set(metadata.name, performance.now());
-      const waiter = this.#waiters.get(metadata.name);
       if (waiter?.size === spec.size) waiter.resolve(performance.now());
     });
   }

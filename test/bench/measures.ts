@@ -61,7 +61,7 @@ export async function drain(arena, { names, settledAt }, running, limitSeconds =
 export async function latency(population, samples) {
   const times = [];
   for (const name of population.names.slice(-samples)) {
-    times.push(await population.change(name));
+    times.push((await population.change(name)).settled);
     await sleep(10);
   }
   // The first fifth warms the code up.
@@ -70,7 +70,10 @@ export async function latency(population, samples) {
   return { medianMs: at(0.5), p99Ms: at(0.99) };
 }
 
-/** The median wait of edits in another namespace, made when a tenth of the backlog has settled, two tenths, and so on. */
+/**
+ * The median wait of edits in another namespace, made when a tenth of the backlog has settled, two tenths, and so on.
+ * `editShownMs` is the part of it that passes before any controller can know of the edit.
+ */
 export async function bystanderWait(backlog, bystanders) {
   const waits = [];
   for (const [index, name] of bystanders.names.entries()) {
@@ -78,7 +81,9 @@ export async function bystanderWait(backlog, bystanders) {
     await until("the drain to get on", () => backlog.settledAt.size >= count, 300);
     waits.push(bystanders.change(name));
   }
-  return round((await Promise.all(waits)).sort((a, b) => a - b)[Math.floor(waits.length / 2)]);
+  const edits = await Promise.all(waits);
+  const median = (part) => round(edits.map((each) => each[part]).sort((a, b) => a - b)[edits.length >> 1]);
+  return { bystanderMs: median("settled"), editShownMs: median("shown") };
 }
 
 /** As `drain`, but timed to the contender's last call, after which the API server hears nothing for three seconds. */

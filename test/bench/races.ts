@@ -15,7 +15,7 @@ export function race(contenders, { count, rounds, limitSeconds }) {
     await widgets.grow(count);
     await arena.admin.client.create(Namespace, { metadata: { name: "bystanders" } });
     const bystanders = new Population(arena, Widget, "bystanders");
-    await bystanders.grow(5);
+    await bystanders.grow(7);
     await bystanders.watch();
     // This warms the API server up, and leaves every object with a status, as each later turn does.
     await during(arena, widgets, direct, (running) => drain(arena, widgets, running));
@@ -23,13 +23,13 @@ export function race(contenders, { count, rounds, limitSeconds }) {
     for (const [name, contender] of Array.from({ length: rounds }, () => Object.entries(contenders)).flat()) {
       await widgets.unsettle();
       const figures = await during(arena, widgets, contender, async (running) => {
-        const [drained, bystanderMs] = await Promise.all([
+        const [drained, bystander] = await Promise.all([
           drain(arena, widgets, running, limitSeconds),
           HAVE_BYSTANDERS.includes(name) ? bystanderWait(widgets, bystanders) : undefined,
         ]);
         const megabytes = round(Object.values(running.pids).reduce((sum, pid) => sum + usageOf(pid).megabytes, 0));
         const canFollow = name !== "direct" && drained.settled === count;
-        return { ...drained, bystanderMs, megabytes, ...(canFollow && (await latency(widgets, LATENCY_SAMPLES))) };
+        return { ...drained, ...bystander, megabytes, ...(canFollow && (await latency(widgets, LATENCY_SAMPLES))) };
       });
       console.error(`  ${name}: ${figures.perSecond} objects/s`);
       turns.push({ name, figures });
