@@ -1,6 +1,6 @@
 import { validReason } from "../model/conditions.ts";
 import { mergePatchFor } from "../model/json.ts";
-import type { JsonObject, RawObject, Seconds } from "../model/object.ts";
+import type { JsonObject, Labels, RawObject, Seconds } from "../model/object.ts";
 import { backoff, retryDelay, withdrawalOf, writesNothing } from "../model/outcome.ts";
 import { nextReadSet, openReadSet, readId } from "../model/read-set.ts";
 import { isCounted, showsKstatus } from "../model/ready-hint.ts";
@@ -78,6 +78,11 @@ function withTaker(run: Run, memo: JsonObject | undefined, isDeclined: boolean):
   return Object.keys(next).length > 0 ? next : undefined;
 }
 
+/** Defaults were worked out when the run began, so they must not replace a value that someone has set since. */
+function unedited(defaults: Labels = {}, atStart: Labels = {}, live: Labels): Labels {
+  return Object.fromEntries(Object.entries(defaults).filter(([key]) => live[key] === atStart[key]));
+}
+
 function metadataPatch(run: Run, result: Result, ready: Verdict | undefined, live: RawObject): JsonObject | undefined {
   const { outcome } = result;
   const hinted = withReadyHint(run, result.memo, ready);
@@ -93,9 +98,9 @@ function metadataPatch(run: Run, result: Result, ready: Verdict | undefined, liv
   const former = outcome.kind === "done" && ready?.status === "True" ? formerNames(run) : [];
   const defaults = generation === run.object.metadata.generation ? result.defaults : {};
   const metadata = {
-    labels: mergePatchFor(labels, defaults.labels ?? {}),
+    labels: mergePatchFor(labels, unedited(defaults.labels, run.object.metadata.labels, labels)),
     annotations: mergePatchFor(annotations, {
-      ...defaults.annotations,
+      ...unedited(defaults.annotations, run.object.metadata.annotations, annotations),
       ...Object.fromEntries(former.map((name) => [run.names.readSetAnnotation({ name }), undefined])),
       [key]: nextReadSet(live.metadata, key, [...earlier, ...result.reads], memo),
     }),

@@ -1,13 +1,23 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, describe, test } from "node:test";
-import { ConfigMap, conditionOf, met, Namespace, operator, Pod, PublicError, Secret } from "levelset";
+import { ConfigMap, conditionOf, kind, met, Namespace, operator, Pod, PublicError, Secret } from "levelset";
 import { startCluster, until } from "levelset/testing";
+import * as z from "zod";
 import { catchStrayErrors } from "../../lib/reconcile/strays.ts";
 import { Probe, readyHistory, runsIn, scripted } from "../support/scripted.ts";
 
 const { controller, probe, namespaceWith } = scripted(() => cluster, Probe, { patches: [ConfigMap] });
-const cluster = await startCluster(operator({ name: "probes", controllers: [controller] }), {
+const Tiered = kind("example.com/v1", "Tiered", {
+  spec: z.strictObject({}),
+  defaulted: { labels: ["tier", "zone"], annotations: ["team"] },
+  defaults({ metadata }) {
+    metadata.labels = { tier: "free", zone: "a", ...metadata.labels };
+    metadata.annotations = { team: "none", ...metadata.annotations };
+  },
+});
+const tiered = scripted(() => cluster, Tiered);
+const cluster = await startCluster(operator({ name: "probes", controllers: [controller, tiered.controller] }), {
   env: { LEVELSET_DEADLINE_SECONDS: "8" },
 });
 after(() => cluster.stop());
@@ -522,6 +532,17 @@ describe("one at a time, nothing lost", { concurrency: true }, () => {
       },
     });
     assert.equal((await stored.promise).status.id, "bucket-1");
+  });
+
+  test("a default does not replace a label or annotation that was set during the run", async () => {
+    const edits = [{ metadata: { labels: { tier: "gold" }, annotations: { team: "shop" } } }];
+    const ns = await tiered.probe({
+      async reconcile({ metadata }) {
+        for (const edit of edits.splice(0)) await cluster.patch(Tiered, "p", metadata.namespace, edit);
+      },
+    });
+    const { labels, annotations } = (await cluster.condition(Tiered, "p", ns)).metadata;
+    assert.deepEqual([labels, annotations.team], [{ tier: "gold", zone: "a" }, "shop"]);
   });
 
   test("a fresh change does not wait for a timer that is far away", async () => {
