@@ -71,7 +71,10 @@ export class Hook {
     };
   }
 
-  /** Wraps a method of ctx that returns a promise. `target` names what it writes, if it does. */
+  /**
+   * Wraps a method of ctx that returns a promise. `target` names what it writes, if it does. A failed write fails the run
+   * even if the controller catches it, unless a later write with the same target succeeds.
+   */
   async<Args extends unknown[], T>(
     method: string,
     call: (...args: Args) => Promise<T>,

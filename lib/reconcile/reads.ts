@@ -58,7 +58,7 @@ export class Reads {
     this.#isDeciding = isDeciding;
   }
 
-  /** A run must see its own writes, and another's GET may have begun before them. */
+  /** Runs share a GET of the same object. Call this before a write: another run's GET may have begun before it. */
   stopSharing(): void {
     this.#mayShare = false;
   }

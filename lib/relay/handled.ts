@@ -57,7 +57,7 @@ export type Difference =
   /** Unhandled, and no other operator seems to take it. A run says so. */
   | "unattended";
 
-/** A hash, so that annotations, which can hold a whole Secret, are never kept. It leaves out what runs write. */
+/** A hash, so that annotations, which can hold a whole Secret, are never kept. It leaves out our read set and finalizer. */
 function fingerprintOf(metadata: Metadata, finalizer: string): number {
   const { uid, generation, resourceVersion, deletionTimestamp, labels, ownerReferences } = metadata;
   const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !isReadSetKey(key));
