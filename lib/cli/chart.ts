@@ -10,9 +10,10 @@ const textOf = (path: string) => (existsSync(path) ? new TextDecoder().decode(re
 
 async function chart(dir: string, flags: { image?: string; version?: string }): Promise<void> {
   const project = findProject();
-  const [operator, { chartFor, GENERATED_ANNOTATION }] = await Promise.all([
+  const [operator, { chartFor, GENERATED_ANNOTATION }, { declaredSettings }] = await Promise.all([
     loadOperator(project),
     import("../manifests/chart/chart.ts"),
+    import("../manifests/chart/settings.ts"),
   ]);
   const version = flags.version ?? JSON.parse(textOf(join(project.root, "package.json")) ?? "{}").version ?? "0.1.0";
   if (!SEMVER.test(version)) throw new Error(`A chart's --version is like 1.2.3. Got ${JSON.stringify(version)}.`);
@@ -26,6 +27,8 @@ async function chart(dir: string, flags: { image?: string; version?: string }): 
     writeFileSync(join(dir, name), text);
   }
   console.log(`Wrote the chart ${operator.name} ${version} to ${dir}.`);
+  for (const { name } of declaredSettings(operator).filter(({ requiredBy }) => requiredBy.length > 0))
+    console.log(`To install it, set settings.${name}, or put ${name} in the Secret ${operator.name}-settings.`);
   if (!flags.image)
     console.error("warning: It names no real image. Add --image, or set image.repository to install it.");
 }

@@ -20,15 +20,22 @@ export interface Workload {
   drain: Seconds;
   /** By name, beside the port of the probes. */
   ports?: Readonly<Record<string, number>>;
+  volumes?: readonly Volume[];
   container?: object;
-  pod?: object;
+}
+
+export interface Volume {
+  name: string;
+  mount: { mountPath: string; readOnly?: boolean };
+  source: { emptyDir: object } | { secret: object };
 }
 
 export function labelsOf(operator: { name: string }, component: string): Labels {
   return { "app.kubernetes.io/name": operator.name, "app.kubernetes.io/component": component };
 }
 
-function containerOf({ component, image, settings, secret, nodeFlags = [], memory, ports, container }: Workload) {
+function containerOf(workload: Workload) {
+  const { component, image, settings, secret, nodeFlags = [], memory, ports, volumes, container } = workload;
   const probe = (path: string) => ({ httpGet: { path, port: "metrics" }, timeoutSeconds: 5 });
   // Without Pod Identity or IRSA, the SDK would quietly borrow the node's role.
   const variables = { AWS_EC2_METADATA_DISABLED: "true", ...settings };
@@ -47,13 +54,19 @@ function containerOf({ component, image, settings, secret, nodeFlags = [], memor
     livenessProbe: { ...probe("/healthz"), periodSeconds: 10, failureThreshold: 6 },
     resources: { requests: { cpu: "50m", memory: memory.request }, limits: { cpu: "1", memory: memory.limit } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
+    ...(volumes && { volumeMounts: volumes.map(({ name, mount }) => ({ name, ...mount })) }),
     ...container,
   };
 }
 
 /** A Deployment that meets the restricted Pod Security Standard. An old pod goes only once a new one is ready. */
 export function deploymentOf(workload: Workload): Manifest {
-  const { operator, component, namespace, replicas } = workload;
+  const { operator, component, namespace, replicas, volumes } = workload;
+  // Otherwise the cluster autoscaler would never remove the pod's node.
+  const disposable = volumes?.filter(({ source }) => "emptyDir" in source).map(({ name }) => name);
+  const annotations = disposable && {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": disposable.join(),
+  };
   const labels = labelsOf(operator, component);
   return {
     apiVersion: "apps/v1",
@@ -64,7 +77,7 @@ export function deploymentOf(workload: Workload): Manifest {
       selector: { matchLabels: labels },
       strategy: { type: "RollingUpdate", rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } },
       template: {
-        metadata: { labels },
+        metadata: { labels, ...(annotations && { annotations }) },
         spec: {
           serviceAccountName: workload.serviceAccount,
           // A Service named levelset would otherwise set LEVELSET_PORT.
@@ -77,7 +90,7 @@ export function deploymentOf(workload: Workload): Manifest {
             seccompProfile: { type: "RuntimeDefault" },
           },
           containers: [containerOf(workload)],
-          ...workload.pod,
+          ...(volumes && { volumes: volumes.map(({ name, source }) => ({ name, ...source })) }),
         },
       },
     },

@@ -7,7 +7,7 @@ import { serviceName } from "../model/webhooks.ts";
 import { GRACE, PUBLISH_WITHIN } from "../reconcile/reconcile.ts";
 import { certificateName, type Issuer } from "./certificates.ts";
 import type { Manifest } from "./manifest.ts";
-import { deploymentOf, labelsOf, type Workload } from "./pods.ts";
+import { deploymentOf, labelsOf, type Volume, type Workload } from "./pods.ts";
 import { identitiesOf } from "./rbac.ts";
 
 export interface WorkloadOptions {
@@ -29,6 +29,8 @@ interface ServeOptions extends WorkloadOptions {
 
 const ADMISSION_PORT = 8443;
 const TLS_DIR = "/var/run/levelset/tls";
+/** The root filesystem is read-only, and controllers can write to /tmp on every other host. */
+const TMP: Volume = { name: "tmp", mount: { mountPath: "/tmp" }, source: { emptyDir: {} } };
 /** A Service goes on sending requests to a pod for a moment after it is told to stop. */
 const LINGER: Seconds = 5;
 
@@ -67,14 +69,13 @@ function portOf(groups: readonly Group[], { name }: Endpoint): number {
 function tlsOf(
   operator: { name: string },
   issuer: Issuer | undefined,
-): Partial<Pick<Workload, "settings" | "container" | "pod">> {
+): Partial<Pick<Workload, "settings" | "volumes">> {
   if (!issuer) return {};
   const secretName = certificateName(operator, issuer);
   if (issuer === "operator") return { settings: { LEVELSET_TLS_SECRET: secretName } };
   return {
     settings: { LEVELSET_TLS_DIR: TLS_DIR },
-    container: { volumeMounts: [{ name: "tls", mountPath: TLS_DIR, readOnly: true }] },
-    pod: { volumes: [{ name: "tls", secret: { secretName } }] },
+    volumes: [{ name: "tls", mount: { mountPath: TLS_DIR, readOnly: true }, source: { secret: { secretName } } }],
   };
 }
 
@@ -107,8 +108,8 @@ export function serveFor(operator: Operator, options: ServeOptions): Manifest[] 
     secret: `${operator.name}-settings`,
     memory: { request: "256Mi", limit: "1Gi" },
     drain: drainOf(groups, options),
-    container: { lifecycle: { preStop: { sleep: { seconds: LINGER } } }, ...tls.container },
-    pod: tls.pod ?? {},
+    container: { lifecycle: { preStop: { sleep: { seconds: LINGER } } } },
+    volumes: [TMP, ...(tls.volumes ?? [])],
   });
   const budget = {
     ...{ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata },

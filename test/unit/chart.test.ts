@@ -3,7 +3,9 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { ConfigMap, controller, operator, Secret } from "levelset";
 import { parseAllDocuments } from "yaml";
+import * as z from "zod";
 import shipped from "../../functions/operator.ts";
 import { readTuning } from "../../lib/hosts/settings/settings.ts";
 import { installationFor } from "../../lib/manifests/installation.ts";
@@ -112,6 +114,9 @@ test("Helm's usual values reach the pods", async () => {
     ...{ podLabels: { team: "a" }, podSecurityContext: { runAsUser: null }, resources: { limits: { memory: "2Gi" } } },
     settings: { LEVELSET_RESYNC_SECONDS: 2_000_000, CLUSTERS: { main: [1] } },
     extraEnv: [{ name: "PASSWORD", valueFrom: { secretKeyRef: { name: "a", key: "b" } } }],
+    extraVolumes: [{ name: "ca", configMap: { name: "ca" } }],
+    extraVolumeMounts: [{ name: "ca", mountPath: "/etc/ca" }],
+    podAnnotations: { team: "a" },
     serviceAccount: { annotations: { role: "mine" } },
     podDisruptionBudget: { enabled: false },
     serviceMonitor: { enabled: true, labels: { release: "prometheus" } },
@@ -121,6 +126,18 @@ test("Helm's usual values reach the pods", async () => {
   const { replicas, template } = one("Deployment").spec;
   const [container] = template.spec.containers;
   assert.partialDeepStrictEqual(template, { metadata: { labels: { team: "a" } }, spec: pod });
+  assert.deepEqual(template.spec.volumes, [
+    { name: "tmp", emptyDir: {} },
+    { name: "ca", configMap: { name: "ca" } },
+  ]);
+  assert.deepEqual(
+    container.volumeMounts.map(({ mountPath }) => mountPath),
+    ["/tmp", "/etc/ca"],
+  );
+  assert.deepEqual(template.metadata.annotations, {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "tmp",
+    team: "a",
+  });
   assert.deepEqual([replicas, template.spec.securityContext.runAsUser], [3, undefined]);
   assert.partialDeepStrictEqual(container, {
     image: "example.com/mine:20260101",
@@ -157,6 +174,18 @@ test("a bad value is refused by name, and an emptied one is not", async () => {
     await render("shipping"),
   );
   await helm(["lint", "--strict", join(dir, "shipping")]);
+});
+
+test("the values list a controller's settings, and the notes warn of a required one that is not set", async () => {
+  const settings = z.object({ FOLDER: z.string(), COPIES: z.coerce.number().default(1) });
+  const controllers = [controller(ConfigMap, { name: "files", settings, reconcile() {} })];
+  controllers.push(controller(Secret, { name: "other", reconcile() {} }));
+  const chart = writeChart(operator({ name: "files", controllers }), join(dir, "files"));
+  assert.match(readFileSync(join(chart, "values.yaml"), "utf8"), /# - FOLDER \(required\)\n# - COPIES\n/);
+  const notes = async (values) => (await helm(["install", "files", chart, "--dry-run=client"], values)).stdout;
+  assert.match(await notes({ settings: { FOLDR: "/tmp" } }), /settings.FOLDER is not set/);
+  for (const values of [{ settings: { FOLDER: 0 } }, { controllers: ["other"] }])
+    assert.doesNotMatch(await notes(values), /is not set/);
 });
 
 test("levelset chart overwrites no chart of the user's", async () => {

@@ -3,6 +3,7 @@ import type { Operator } from "../../model/operator.ts";
 import { serviceName } from "../../model/webhooks.ts";
 import { joined } from "./conditions.ts";
 import { MODE_ANNOTATION, RESERVED_SETTINGS } from "./overlay.ts";
+import { declaredSettings } from "./settings.ts";
 
 // The templates that hold no object of `installationFor`.
 
@@ -158,6 +159,23 @@ spec:
 `;
 }
 
+/** A warning and no failure, since the setting may come from the Secret or from extraEnv. */
+function missingSettings(operator: Operator): string[] {
+  return declaredSettings(operator)
+    .filter(({ requiredBy }) => requiredBy.length > 0)
+    .map(({ name, requiredBy }) => {
+      const isNeeded = joined(
+        "or",
+        requiredBy.map((choice) => isChosen(choice.name)),
+      );
+      return `{{- if and (ne .Values.mode "relay") ${isNeeded} (not (get $settings ${JSON.stringify(name)} | toString)) }}
+
+settings.${name} is not set. The pods do not start unless extraEnv or the Secret ${operator.name}-settings has it.
+{{- end }}
+`;
+    });
+}
+
 function notes(operator: Operator, isConverted: boolean): string {
   const { name } = operator;
   const needSqs = choicesOf(operator).filter((choice) => membersChosen(operator, [choice]).consumers?.length);
@@ -174,7 +192,7 @@ ${choice.name} has consumers, which need SQS. Standalone, its objects that promi
   return `${preamble(operator)}${name} is installed in mode {{ .Values.mode }}, with: {{ join ", " $chosen }}.
 
   kubectl get pods --namespace {{ .Release.Namespace }} --selector app.kubernetes.io/name=${name}
-${warnings.join("")}
+${[...warnings, ...missingSettings(operator)].join("")}
 An uninstall keeps the CRDs and their objects. Delete those objects first, while the operator can clean up after them,
 or take its finalizers off with \`levelset release\`.${migrate}
 `;

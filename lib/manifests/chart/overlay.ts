@@ -43,16 +43,18 @@ const SCHEDULING = [
 
 const valueAt = (path: string) => computed(`toJson $.Values.${path}`);
 const ifSet = (path: string) => only(`$.Values.${path}`, valueAt(path));
+const moreFrom = (path: string) => only(`$.Values.${path}`, lines(`toYaml $.Values.${path}`));
 
 export interface DeploymentSpec {
   replicas: number;
   strategy: object;
   template: {
-    metadata: { labels: object };
+    metadata: { labels: object; annotations?: object };
     spec: {
       terminationGracePeriodSeconds: number;
       securityContext: JsonObject;
-      containers: [{ name: string; env: { name: string }[]; resources: JsonObject }];
+      containers: [{ name: string; env: { name: string }[]; resources: JsonObject; volumeMounts?: object[] }];
+      volumes?: object[];
     };
   };
 }
@@ -69,14 +71,15 @@ function deployment(manifest: Manifest, chart: string): object {
   const drain = `max ${pod.terminationGracePeriodSeconds} (add (mul ${DRAIN.PER_DEADLINE} ${deadline}) ${DRAIN.BESIDES})`;
   const template = {
     metadata: {
-      labels: { ...metadata.labels, more: only("$.Values.podLabels", lines("toYaml $.Values.podLabels")) },
-      annotations: ifSet("podAnnotations"),
+      labels: { ...metadata.labels, more: moreFrom("podLabels") },
+      annotations: isRelay ? ifSet("podAnnotations") : { ...metadata.annotations, more: moreFrom("podAnnotations") },
     },
     spec: {
       ...pod,
       ...(!isRelay && { terminationGracePeriodSeconds: computed(drain) }),
       ...Object.fromEntries(SCHEDULING.map((field) => [field, ifSet(field)])),
       securityContext: ifSet("podSecurityContext"),
+      volumes: pod.volumes && [...pod.volumes, moreFrom("extraVolumes")],
       containers: [
         {
           ...container,
@@ -84,6 +87,7 @@ function deployment(manifest: Manifest, chart: string): object {
           imagePullPolicy: ifSet("image.pullPolicy"),
           env: [...defaults, lines(`include "${chart}.env" $`)],
           resources: ifSet(isRelay ? "relay.resources" : "resources"),
+          volumeMounts: container.volumeMounts && [...container.volumeMounts, moreFrom("extraVolumeMounts")],
         },
       ],
     },

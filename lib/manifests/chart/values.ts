@@ -7,6 +7,7 @@ import { ISSUERS } from "../certificates.ts";
 import { parseImage } from "../image-name.ts";
 import { partFor } from "../installation.ts";
 import type { DeploymentSpec } from "./overlay.ts";
+import { declaredSettings } from "./settings.ts";
 
 export const MODES = ["standalone", "sqs", "relay"] as const;
 
@@ -34,6 +35,9 @@ const labelSelector = z.strictObject({
 function schemaOf(operator: Operator) {
   const choices = choicesOf(operator);
   const names = choices.flatMap((choice) => choice.names);
+  const declared = declaredSettings(operator).map(
+    ({ name, requiredBy }) => `\n- ${name}${requiredBy.length > 0 ? " (required)" : ""}`,
+  );
   return z.strictObject({
     mode: z
       .enum(MODES)
@@ -64,9 +68,12 @@ function schemaOf(operator: Operator) {
       .optional()
       .describe(
         "Environment variables, such as LEVELSET_LOG_LEVEL. A value that is not text is passed as JSON.\n" +
-          `Put secret ones in the Secret ${operator.name}-settings, or use extraEnv.`,
+          `Put secret ones in the Secret ${operator.name}-settings, or use extraEnv.` +
+          (declared.length > 0 ? `\nThe operator's own are:${declared.join("")}` : ""),
       ),
     extraEnv: maps.describe("More entries for each container's env, such as those with valueFrom."),
+    extraVolumes: maps.describe("For the pods that run controllers. Without one, they can write only to /tmp."),
+    extraVolumeMounts: maps,
     replicas: z.int().min(0).describe("Each answers webhooks. Standalone, one of them reconciles; with SQS, all do."),
     resources: map,
     serviceAccount,
@@ -115,6 +122,7 @@ function defaultsOf(operator: Operator, image: string): z.input<ReturnType<typeo
     // With a value of its own, the digest would outrank a tag that a user sets.
     image: { repository, tag: digest ? `${tag || "latest"}@${digest}` : tag, pullPolicy: "IfNotPresent" },
     ...{ imagePullSecrets: [], controllers: [], namespaces: [], labelSelector: {}, settings: {}, extraEnv: [] },
+    ...{ extraVolumes: [], extraVolumeMounts: [] },
     replicas: serve.replicas,
     resources: serve.template.spec.containers[0].resources,
     serviceAccount: { annotations: {} },
