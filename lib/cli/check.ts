@@ -30,6 +30,7 @@ async function check(given: string[], options: { filename?: string[]; output?: "
   const report = {
     checked: total("checked"),
     skipped: total("skipped"),
+    skippedKinds: [...new Set(reports.flatMap(({ skippedKinds }) => skippedKinds))].sort(),
     findings: reports.flatMap(({ findings }) => findings),
   };
   // Empty input may mean that an earlier command in the pipeline failed, so it is an error.

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire, registerHooks } from "node:module";
-import { join, sep } from "node:path";
+import { basename, join, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { cachedDirectory } from "./cache.js";
 import { runInstaller } from "./installer.js";
@@ -86,9 +86,18 @@ export function findOsls(): Promise<string> {
   return withPackages("aws", () => fileURLToPath(import.meta.resolve("osls/bin/serverless.js")));
 }
 
+/** TypeScript suggests `./site.js` for `./site`, and Node finds neither. */
+function explainImport(error: Error & { code?: string; url?: string }): never {
+  const meant = error?.code === "ERR_MODULE_NOT_FOUND" && error.url?.replace(/(\.js)?$/, ".ts");
+  if (meant && existsSync(new URL(meant))) {
+    error.message += `. Import it with its own extension, as ${basename(fileURLToPath(meant))}.`;
+  }
+  throw error;
+}
+
 /** The default export of a module in a project's `functions/`, or in that of the shipped operator. */
 export async function importDefault<T>(path: string): Promise<T> {
   const { href } = pathToFileURL(path);
   const isShipped = href.startsWith(`${OWN_CODE}functions/`);
-  return (await (isShipped ? withPackages("kafka", () => import(href)) : import(href))).default;
+  return (await (isShipped ? withPackages("kafka", () => import(href)) : import(href).catch(explainImport))).default;
 }

@@ -76,16 +76,17 @@ export class TestCluster {
     return name;
   }
 
-  /** Creates or updates an object by server-side apply. */
-  apply<K extends Kind>(
+  /** Creates or updates an object by server-side apply. With an old `apiVersion`, it writes through that version. */
+  async apply<K extends Kind>(
     kind: K,
     name: string,
     namespace: string | undefined,
-    body: { metadata?: object; [field: string]: unknown } = {},
+    body: { apiVersion?: string; metadata?: object; [field: string]: unknown } = {},
   ) {
-    return this.admin.client.apply(kind, { ...body, metadata: { ...body.metadata, name, namespace } }) as Promise<
-      Decoded<K>
-    >;
+    const { apiVersion = kind.apiVersion } = body;
+    const metadata = { ...body.metadata, name, namespace };
+    const applied = await this.admin.client.apply({ ...kind, apiVersion }, { ...body, metadata });
+    return (apiVersion === kind.apiVersion ? applied : await this.get(kind, name, namespace)) as Decoded<K>;
   }
 
   /** The object as it is stored, whether or not its spec is valid. */

@@ -55,6 +55,12 @@ describe("versions", { concurrency: true }, () => {
     assert.ok(dropped.includes("scratch"));
   });
 
+  test("the test kit applies through the version that a body names, and gives the kind's own", async () => {
+    const body = { apiVersion: Alpha.apiVersion, spec: STORED.good };
+    const { spec } = await cluster.apply(Database, "a", await cluster.namespace(), body);
+    assert.deepEqual(spec, { databaseName: "billing", storage: "5Gi" });
+  });
+
   test("what fits no schema stops no list, says why, loses nothing, and can be corrected or deleted", async () => {
     const invalid = (name, message) => cluster.condition(Database, name, old, { reason: "InvalidSpec", message });
     await invalid("mistyped", /^spec.dbName: expected a string.*written in version "v1alpha1"/);

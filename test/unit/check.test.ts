@@ -64,7 +64,7 @@ for (const [what, text, ...expected] of [
     "several documents, empty ones and other kinds",
     `---\n# nothing\n---\napiVersion: v1\nkind: Pod\n---\n${BAD}---\n`,
     `f:13:3: ${QUOTES}`,
-    "Checked 1 object: 1 error, 0 warnings. Skipped 1 of other kinds.",
+    "Checked 1 object: 1 error, 0 warnings. Skipped 1 of other kinds: Pod.",
   ],
   [
     "a List",
@@ -217,7 +217,10 @@ test("warnings alone exit with 0, and -o json gives them as data", (t) => {
     path: "spec.size",
     message: "is deprecated. Use replicas.",
   };
-  assert.deepEqual([status, JSON.parse(stdout)], [0, { checked: 1, skipped: 0, findings: [finding] }]);
+  assert.deepEqual(
+    [status, JSON.parse(stdout)],
+    [0, { checked: 1, skipped: 0, skippedKinds: [], findings: [finding] }],
+  );
 });
 
 test("-o json escapes what would drive the terminal", (t) => {

@@ -4,7 +4,7 @@ import { cpSync, globSync, mkdirSync, readFileSync, rmSync, writeFileSync } from
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
-import { ON_DEMAND } from "../../lib/dev/on-demand.ts";
+import { importDefault, ON_DEMAND } from "../../lib/dev/on-demand.ts";
 import { scratchDirectory } from "../support/processes.ts";
 
 const root = join(import.meta.dirname, "../..");
@@ -67,4 +67,16 @@ test("a package comes from the project if its version fits, and else from one in
   assert.deepEqual({ ...(await run()) }, { stdout: "registry\n", stderr });
   rmSync(join(dir, "project/node_modules"), { recursive: true });
   assert.deepEqual({ ...(await run()) }, { stdout: "registry\n", stderr: "" });
+});
+
+test("an import with no extension, or with .js, is told the file's name", async (t) => {
+  const dir = scratchDirectory(t);
+  writeFileSync(join(dir, "site.ts"), "export default 1;");
+  const importing = (name, specifier) => {
+    writeFileSync(join(dir, name), `export { default } from "${specifier}";`);
+    return importDefault(join(dir, name));
+  };
+  await assert.rejects(importing("bare.mts", "./site"), /as site\.ts\.$/);
+  await assert.rejects(importing("js.mts", "./site.js"), /as site\.ts\.$/);
+  await assert.rejects(importing("absent.mts", "./blog"), /absent\.mts$/);
 });

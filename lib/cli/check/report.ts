@@ -23,6 +23,7 @@ export interface Report {
   checked: number;
   /** Documents that are of other kinds. */
   skipped: number;
+  skippedKinds: string[];
   findings: Finding[];
 }
 
@@ -62,8 +63,13 @@ export function positionsIn(text: string) {
 export function checkSource(kinds: Kind[], source: Source, rules: readonly TakeoverRule[] = []): Report {
   const { file, named } = source;
   if ("problem" in source)
-    return { checked: 0, skipped: 0, findings: [{ severity: "error", file, message: source.problem }] };
-  const report: Report = { checked: 0, skipped: 0, findings: [] };
+    return {
+      checked: 0,
+      skipped: 0,
+      skippedKinds: [],
+      findings: [{ severity: "error", file, message: source.problem }],
+    };
+  const report: Report = { checked: 0, skipped: 0, skippedKinds: [], findings: [] };
   const positionOf = positionsIn(source.text);
   for (const reading of readDocuments(source.text)) {
     const add = (severity: Finding["severity"], offset: number, what: Pick<Finding, "object" | "path" | "message">) =>
@@ -78,6 +84,8 @@ export function checkSource(kinds: Kind[], source: Source, rules: readonly Takeo
       const isManifest = named || ["apiVersion", "kind"].some((field) => valueAt(object, [field]) !== undefined);
       const found = isManifest ? checkObject(kinds, object) : undefined;
       report[found ? "checked" : "skipped"]++;
+      const kind = valueAt(object, ["kind"]);
+      if (!found && typeof kind === "string") report.skippedKinds.push(kind);
       const place = (severity: Finding["severity"], { path, steps = path.split("."), message }: PlacedFault) =>
         add(severity, tree.locate([...at, ...steps]), {
           object: titleOf(object),
@@ -97,11 +105,12 @@ export function checkSource(kinds: Kind[], source: Source, rules: readonly Takeo
 }
 
 /** One line for each finding, in the form that editors and CI logs link, and then the totals. */
-export function formatReport({ checked, skipped, findings }: Report): string {
+export function formatReport({ checked, skipped, skippedKinds, findings }: Report): string {
   const lines = findings.map(({ file, line, column, severity, object, path, message }) =>
     printable([line ? `${file}:${line}:${column}` : file, severity, object, path, message].filter(Boolean).join(": ")),
   );
   const errors = findings.filter(({ severity }) => severity === "error").length;
   const totals = `Checked ${count(checked, "object")}: ${count(errors, "error")}, ${count(findings.length - errors, "warning")}.`;
-  return [...lines, skipped > 0 ? `${totals} Skipped ${skipped} of other kinds.` : totals].join("\n");
+  const kinds = skippedKinds.length > 0 ? `: ${printable(skippedKinds.join(", "))}` : "";
+  return [...lines, skipped > 0 ? `${totals} Skipped ${skipped} of other kinds${kinds}.` : totals].join("\n");
 }
