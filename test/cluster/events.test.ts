@@ -462,8 +462,11 @@ test("standalone, whatever would deliver events says NeedsSQS, and is Ready agai
     [InMemoryChannel, "c"],
     [Subscription, "s"],
   ];
-  const needsSqs = { status: "False", reason: "NeedsSQS", message: /without SQS/ };
-  for (const [kind, name] of all) await cluster.condition(kind, name, ns, needsSqs);
+  for (const [kind, name] of all) {
+    // A Channel only passes on the state of its InMemoryChannel.
+    const reason = kind === Channel ? "ChannelFailure" : "NeedsSQS";
+    await cluster.condition(kind, name, ns, { status: "False", reason, message: /without SQS/ });
+  }
   assert.match(child.output(), /"level":"error".*cannot run .* without SQS/);
   assert.doesNotMatch(child.output(), /Serving ingress/);
   await backToSqs();

@@ -78,11 +78,13 @@ export class Trace {
       const identity = { kind: kindOf(resource.replace(/\/status$/, "")), namespace, name };
       const done = calls.filter(({ error }) => !error);
       const after = done.at(-1)?.after;
-      const diff = after ? diffOf(first.before, after, this.blank) : [];
+      // A write that failed may have been sent before the object was read.
+      const { before } = done[0] ?? first;
+      const diff = after ? diffOf(before, after, this.blank) : [];
       if (last.error) return { ...identity, action: "refused", diff, error: this.blank(describeError(last.error)) };
       if (!after) return { ...identity, action: "delete", diff };
       if (done.some(({ call }) => call.method === "DELETE")) return { ...identity, action: "replace", diff };
-      return { ...identity, action: !first.before ? "create" : diff.length > 0 ? "update" : "unchanged", diff };
+      return { ...identity, action: !before ? "create" : diff.length > 0 ? "update" : "unchanged", diff };
     });
   }
 }
