@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { promises as fs } from "node:fs";
 import { createSecureContext } from "node:tls";
 import { Secret } from "levelset";
 import type { TopicFinalizeContext, TopicReconcileContext } from "./context.ts";
@@ -18,7 +18,7 @@ async function bytesOf(
   leftBehind: string,
 ): Promise<Buffer> {
   if ("file" in source) {
-    return readFile(source.file).catch((error: Error) => {
+    return fs.readFile(source.file).catch((error: Error) => {
       throw new UnreadableCredentials(`Cannot read ${purpose}: ${error.message}.`);
     });
   }

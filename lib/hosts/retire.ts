@@ -1,4 +1,3 @@
-import { Worker } from "node:worker_threads";
 import type { Logger } from "../model/context.ts";
 import { describeError } from "../model/text.ts";
 import type { SignedRequest } from "../queue/sqs.ts";
@@ -20,6 +19,8 @@ const SENDER = `
 `;
 
 function sendWhileBlocking(requests: SignedRequest[]): void {
+  // Not imported, since that would add to every cold start.
+  const { Worker } = process.getBuiltinModule("node:worker_threads");
   const result = new Int32Array(new SharedArrayBuffer(4));
   new Worker(SENDER, { eval: true, execArgv: [], workerData: { requests, result } });
   Atomics.wait(result, 0, 0, BLOCK_MS);

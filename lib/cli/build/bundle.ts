@@ -17,8 +17,10 @@ const ZIPPED = { mtime: new Date(2000, 0, 1), mode: 0o100644, forceDosTimestamp:
 const lazyBuiltins: Plugin = {
   name: "lazy-builtins",
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^(node:)?(http|tls|crypto|fs|util|net|process)$/ }, ({ path, kind }) =>
-      kind === "import-statement" ? { path, namespace: "builtin", sideEffects: false } : undefined,
+    onResolve(
+      { filter: /^(node:)?(http|tls|crypto|fs|fs\/promises|inspector|worker_threads|util|net|process)$/ },
+      ({ path, kind }) =>
+        kind === "import-statement" ? { path, namespace: "builtin", sideEffects: false } : undefined,
     );
     onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
       contents: `module.exports = process.getBuiltinModule("${path}");`,

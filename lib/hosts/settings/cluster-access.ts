@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { promises as fs } from "node:fs";
 import { isIPv6 } from "node:net";
 import { join } from "node:path";
 import * as z from "zod";
@@ -62,7 +62,7 @@ function storedKubeconfig(env: Environment): Credentials {
 /** Not through client-node, whose modules would be a large part of the relay's memory. */
 function serviceAccount(env: Environment, host: string): Credentials {
   const dir = env.LEVELSET_SERVICE_ACCOUNT_DIR || "/var/run/secrets/kubernetes.io/serviceaccount";
-  const read = (file: string) => readFile(join(dir, file), "utf8");
+  const read = (file: string) => fs.readFile(join(dir, file), "utf8");
   const url = `https://${isIPv6(host) ? `[${host}]` : host}:${env.KUBERNETES_SERVICE_PORT || 443}`;
   return tokenCredentials(url, async () => ({ token: await read("token"), ca: await read("ca.crt") }));
 }
