@@ -145,6 +145,12 @@ export class Handled {
     return statusChange(old.status, known.status) ?? "same";
   }
 
+  /** Its message leaves now. Without this, every change during its wait in a backlog could cost it a second run. */
+  willRun(key: string): void {
+    const known = this.#known.get(key);
+    if (known) known.wokenAt = this.#index.now();
+  }
+
   forget(key: string): void {
     this.#reindex(key, this.#known.get(key), undefined);
     this.#recount(this.#known.get(key), undefined);

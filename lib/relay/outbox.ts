@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../model/context.ts";
+import { formatKey } from "../model/key.ts";
 import type { Cause, Message } from "../queue/message.ts";
 import type { WorkQueue } from "../queue/work-queue.ts";
 import { Backlog } from "../schedule/backlog.ts";
@@ -22,6 +23,7 @@ export class Outbox {
   readonly #queue: Pick<WorkQueue, "add">;
   readonly #log: Logger;
   readonly #backlog: Backlog;
+  readonly #onSend: (key: string) => void;
   /** Apart, so that churn in what a key reads never holds up its own edits. */
   readonly #throttles = {
     edits: new Throttle({ burst: 20, refillMs: 1000 }),
@@ -41,7 +43,8 @@ export class Outbox {
   /** Why the last send failed, until one succeeds. */
   problem: string | undefined;
 
-  constructor(queue: Pick<WorkQueue, "add">, log: Logger, sweepRate: number) {
+  constructor(queue: Pick<WorkQueue, "add">, log: Logger, sweepRate: number, onSend = (_key: string) => {}) {
+    this.#onSend = onSend;
     this.#queue = queue;
     this.#log = log;
     this.#backlog = new Backlog(randomBytes(4).toString("hex"), sweepRate);
@@ -143,6 +146,7 @@ export class Outbox {
 
   async #send(messages: Message[]): Promise<void> {
     this.#sends++;
+    for (const { key } of messages) this.#onSend(formatKey(key));
     const isSlow = ({ key }: Message) => (this.#slowLanes.get(laneOf(key)) ?? 0) > Date.now();
     const errors = await this.#queue.add(messages.map((each) => (isSlow(each) ? { ...each, slow: true } : each)));
     this.sent += messages.length - errors.size;

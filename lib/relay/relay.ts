@@ -81,7 +81,9 @@ export class Relay {
     setMaxListeners(0, this.#stopped.signal);
     this.#options = options;
     this.#plan = new WatchPlan(operator, settings.scope, settings.operatorNamespace);
-    this.#outbox = new Outbox(workQueue, log, settings.sweepRate);
+    this.#outbox = new Outbox(workQueue, log, settings.sweepRate, (key) => {
+      for (const handled of this.#handled) handled.willRun(key);
+    });
     this.#onDemand = new OnDemand(client.until(this.#stopped.signal), (resource, namespace) =>
       this.#watch({ resource, namespace, controllers: [] }),
     );

@@ -71,7 +71,7 @@ function secondVersion(metadata, between = () => {}, first = {}) {
   const handled = new Handled(controller, names, {}, index);
   const object = { namespace: "shop", name: "p", uid: "u", generation: 1 };
   handled.see(KEY, { ...object, resourceVersion: "1", ...first });
-  between(recent);
+  between(recent, handled);
   return handled.see(KEY, { ...object, resourceVersion: "2", ...metadata });
 }
 const recording = (reads, after = "1") => ({
@@ -104,6 +104,15 @@ for (const [claim, reads, event, expected] of [
     );
   });
 }
+
+test("a change while the key still waited in the relay costs no second run, and one after it was sent does", () => {
+  const missed = change("MODIFIED", "a");
+  const after = (...steps) =>
+    secondVersion(recording([read("a")]), (recent, handled) => {
+      for (const step of steps) step === "sent" ? handled.willRun(KEY) : recent.changed(step);
+    });
+  assert.deepEqual([after(missed, "sent"), after("sent", missed)], ["same", "stale"]);
+});
 
 test("a new read set wakes after a gap in a watch, and when no run wrote it", () => {
   assert.equal(
