@@ -67,6 +67,7 @@ export async function reconcileKey(runtime: Runtime, controller: Controller, req
 
   const outcome = await withinDeadline(deadlineOf(controller, runtime.settings), async (signal) => {
     const object = await runtime.client.until(signal).get(controller.kind, request.key);
+    request.onFetched?.();
     if (!object) return { kind: "gone" };
     parts = partsFor(runFor(runtime, request, controller, object, signal), published.promise);
     return act(parts);

@@ -39,6 +39,8 @@ export interface Request {
   resync?: boolean | undefined;
   /** `performance.now()` when the key's latest message came. The run may share a GET that began later. */
   receivedAt?: number | undefined;
+  /** Called once the API server has answered the run's first call. */
+  onFetched?: (() => void) | undefined;
   /** Leads from a status message to the log. */
   requestId: string;
 }

@@ -1,5 +1,6 @@
 import { causeOf, urgencyOf } from "../queue/message.ts";
 import { type Mode, modeOf } from "./crashes.ts";
+import { Fetches } from "./fetches.ts";
 import { isWithinShare, type Lane } from "./lanes.ts";
 import { RecentCount } from "./recent-count.ts";
 import type { Task } from "./task.ts";
@@ -63,6 +64,7 @@ export class Scheduler {
   readonly #running = new Map<string, Start>();
   readonly #waiting = new WaitingKeys();
   readonly #started = new RecentCount();
+  readonly #fetches = new Fetches();
   #receivedAt = -Infinity;
 
   constructor(slots: number) {
@@ -92,23 +94,34 @@ export class Scheduler {
 
   receive(tasks: readonly Task[], now: number): void {
     this.#receivedAt = now;
-    for (const task of tasks) this.#waiting.add({ task, mode: modeOf(task), since: now });
+    for (const task of tasks) {
+      this.#waiting.add({ task, mode: modeOf(task), since: now });
+      if (causeOf(task.message) === "edit") this.#fetches.noteEdit(task.lane, now);
+    }
   }
 
   /** What to start, and what to give back because its lane has its share. */
   decide(now: number): { start: Start[]; refused: Task[] } {
     const start: Start[] = [];
-    for (let next = this.#best(); next; next = this.#best()) {
+    for (let next = this.#best(now); next; next = this.#best(now)) {
       this.#waiting.delete(next);
       this.#running.set(next.task.key, next);
       this.#poolOf(next).count(next.task, 1);
+      if (next.mode !== "isolated") this.#fetches.begin(next.task);
       start.push(next);
     }
     this.#started.add(start.length, now, READ_AHEAD_MS);
     return { start, refused: this.#waiting.takeUpTo(now - LONGEST_WAIT_MS) };
   }
 
-  finish({ key }: Task): void {
+  /** The run has its object. True if another run may have waited for that. */
+  fetched(task: Task): boolean {
+    return this.#fetches.end(task);
+  }
+
+  finish(task: Task): void {
+    const { key } = task;
+    this.#fetches.end(task);
     const started = this.#running.get(key);
     if (started) this.#poolOf(started).count(started.task, -1);
     this.#running.delete(key);
@@ -128,12 +141,12 @@ export class Scheduler {
   }
 
   /** The lane that holds least goes first, then the most urgent cause, then the longest wait. */
-  #best(): Waiting | undefined {
+  #best(now: number): Waiting | undefined {
     const held = (waiting: Waiting) => this.#poolOf(waiting).heldBy(waiting.task);
     const urgency = ({ task }: Waiting) => urgencyOf(task.message);
     return this.#waiting
       .firsts(({ task }) => !this.#running.has(task.key))
-      .filter((waiting) => this.#poolOf(waiting).admits(waiting.task))
+      .filter((waiting) => this.#poolOf(waiting).admits(waiting.task) && this.#fetches.admits(waiting.task, now))
       .sort((a, b) => held(a) - held(b) || urgency(b) - urgency(a) || a.since - b.since)[0];
   }
 }

@@ -52,6 +52,7 @@ export interface RunOptions {
   isShared?: boolean;
   /** By `performance.now`. */
   receivedAt?: number;
+  onFetched?(): void;
 }
 
 export function runMessage(runtime: WorkerRuntime, message: Message, options: RunOptions): Promise<Report> {

@@ -185,9 +185,13 @@ export class Worker {
 
   async #runHere(task: Task, expiresAt: number, mode: Mode): Promise<boolean> {
     this.#setExpiry(task, expiresAt);
-    const receivedAt = this.#receivedAt.get(task);
-    const options = { requestId: randomUUID(), crashed: mode === "crashed", isShared: mode === "shared", receivedAt };
-    const report = await runMessage(this.#runtime, task.message, options);
+    const report = await runMessage(this.#runtime, task.message, {
+      requestId: randomUUID(),
+      crashed: mode === "crashed",
+      isShared: mode === "shared",
+      receivedAt: this.#receivedAt.get(task),
+      onFetched: () => this.#scheduler.fetched(task) && this.#decide(),
+    });
     const mustRetire = report.hung && this.#supervision !== undefined;
     if (mustRetire) this.#beginRetiring();
     else this.#setExpiry(task, undefined);

@@ -9,6 +9,8 @@ import { Scheduler } from "../../lib/schedule/scheduler.ts";
 import { markersOf, mustWaitItsTurn, tasksOf } from "../../lib/schedule/task.ts";
 import { seeded } from "../support/random.ts";
 
+/** How long a run waits for its object. */
+const FETCH_MS = 4;
 export const LONGEST_RUN = 20;
 const RELAY_TICK_MS = 200;
 
@@ -195,6 +197,7 @@ export class World {
       object.editedAt = undefined;
     }
     const { edits, runMs } = object;
+    this.clock.after(Math.min(runMs, FETCH_MS), () => worker.scheduler.fetched(task) && this.#decide(worker));
     this.clock.after(runMs, () => {
       if (worker.isDead) return;
       object.running = undefined;

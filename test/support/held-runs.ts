@@ -22,9 +22,9 @@ export function heartbeatWith(annotations) {
 
 /**
  * A worker's runtime in which the test plays each run: one lasts until `end` gives its report, unless `ending` gives
- * that at once. No reconcile starts, so no API server is needed.
+ * that at once. Its object turns out to be gone once `fetching` resolves, so no API server is needed.
  */
-export function heldRuns(queue, { ending, ...overrides } = {}) {
+export function heldRuns(queue, { ending, fetching, ...overrides } = {}) {
   const controllers = [
     controller(ConfigMap, { name: "usual", reconcile }),
     controller(ConfigMap, { name: "patient", deadline: 600, reconcile }),
@@ -40,8 +40,10 @@ export function heldRuns(queue, { ending, ...overrides } = {}) {
     settings: { deadline: 25 },
     heartbeat: heartbeatWith({}),
     tellRelay: async (progress) => told.push(progress) > 0,
-    async around(message) {
+    client: { until: () => ({ get: async (_kind, { name }) => void (await fetching?.(name)) }) },
+    async around(message, fetch) {
       begun.push(message);
+      if (!overrides.client) void fetch();
       const report = ending ?? (await new Promise((resolve) => running.set(message.key.name, resolve)));
       return {
         key: message.key,

@@ -39,6 +39,18 @@ describe("a worker", { concurrency: true }, () => {
     await until("its keys to be free", () => queue.size === 37);
   });
 
+  test("lets six runs of a lane wait for their objects while another lane is in use, and more if none is", async (t) => {
+    const answered = Promise.withResolvers();
+    const [alone, shared] = [0, 1].map(() => started(t, 40, { fetching: () => answered.promise }));
+    await shared.queue.add([edit("bystander", "other")]);
+    await shared.start("bystander");
+    for (const { queue } of [alone, shared]) await queue.add(many(20));
+    await Promise.all([alone.start("k19"), shared.start("k5")]);
+    assert.equal(shared.names().length, 7);
+    answered.resolve();
+    await shared.start("k19");
+  });
+
   test("starts an edit although its lane's retries fill the share, and before its sweeps", async (t) => {
     const { queue, start, end, names } = started(t, 40);
     await queue.add([...many(36, { cause: "retry" }), { ...edit("swept"), cause: "resync" }]);
