@@ -23,8 +23,8 @@ interface Known {
   readSet: string | undefined;
   status: StatusWriters | undefined;
   /** What its memo says of Ready. */
-  readyHint?: unknown;
-  ready?: Condition["status"] | undefined;
+  readyHint: unknown;
+  ready: Condition["status"] | undefined;
   /** A run begins after this time, and so sees every change before it. */
   wokenAt: number;
   /** The list in which it was last seen. */
@@ -180,6 +180,9 @@ export class Handled {
       uid: readSet === undefined ? undefined : metadata.uid,
       readSet,
       status: this.controller.kind.definition && statusWritersOf(metadata, this.#names.fieldManager, this.#conditions),
+      // Set later. A field that is added to an object afterwards takes more memory.
+      readyHint: undefined,
+      ready: undefined,
       wokenAt: old?.wokenAt ?? 0,
       round: this.#round,
     };

@@ -83,7 +83,7 @@ export async function bystanderWait(backlog, bystanders) {
   }
   const edits = await Promise.all(waits);
   const median = (part) => round(edits.map((each) => each[part]).sort((a, b) => a - b)[edits.length >> 1]);
-  return { bystanderMs: median("settled"), editShownMs: median("shown") };
+  return { bystanderMs: median("settled"), firstBystanderMs: round(edits[0].settled), editShownMs: median("shown") };
 }
 
 /** As `drain`, but timed to the contender's last call, after which the API server hears nothing for three seconds. */

@@ -6,43 +6,52 @@ import { Gadget, Widget } from "./operator.ts";
 import { direct } from "./peers.ts";
 
 const LATENCY_SAMPLES = 250;
-const HAVE_BYSTANDERS = ["levelset", "standalone", "controllerRuntime"];
+const HAVE_BYSTANDERS = ["levelset", "controllerRuntime"];
 
 /** Every contender in turn, on the same backlog in the same API server. */
 export function race(contenders, { count, rounds, limitSeconds }) {
   return withArena(async (arena) => {
     const widgets = new Population(arena, Widget);
     await widgets.grow(count);
-    await arena.admin.client.create(Namespace, { metadata: { name: "bystanders" } });
-    const bystanders = new Population(arena, Widget, "bystanders");
-    await bystanders.grow(7);
-    await bystanders.watch();
     // This warms the API server up, and leaves every object with a status, as each later turn does.
     await during(arena, widgets, direct, (running) => drain(arena, widgets, running));
     const turns = [];
     for (const [name, contender] of Array.from({ length: rounds }, () => Object.entries(contenders)).flat()) {
       await widgets.unsettle();
       const figures = await during(arena, widgets, contender, async (running) => {
-        const [drained, bystander] = await Promise.all([
-          drain(arena, widgets, running, limitSeconds),
-          HAVE_BYSTANDERS.includes(name) ? bystanderWait(widgets, bystanders) : undefined,
-        ]);
+        const drained = await drain(arena, widgets, running, limitSeconds);
         const megabytes = round(Object.values(running.pids).reduce((sum, pid) => sum + usageOf(pid).megabytes, 0));
         const canFollow = name !== "direct" && drained.settled === count;
-        return { ...drained, ...bystander, megabytes, ...(canFollow && (await latency(widgets, LATENCY_SAMPLES))) };
+        return { ...drained, megabytes, ...(canFollow && (await latency(widgets, LATENCY_SAMPLES))) };
       });
       console.error(`  ${name}: ${figures.perSecond} objects/s`);
       turns.push({ name, figures });
     }
-    bystanders.unwatch();
     const atDefaultRate = levelset({ env: { LEVELSET_SWEEP_RATE: "" } });
     const duringSweep = await during(arena, widgets, atDefaultRate, () => latency(widgets, LATENCY_SAMPLES));
     const medians = [...Map.groupBy(turns, ({ name }) => name)].map(([name, own]) => {
       const sorted = own.map(({ figures }) => figures).sort((a, b) => a.perSecond - b.perSecond);
       return [name, { ...sorted[Math.floor(sorted.length / 2)], rounds: own.map(({ figures }) => figures.perSecond) }];
     });
-    return { ...Object.fromEntries(medians), duringSweep };
+    const figures = Object.fromEntries(medians);
+    for (const [name, waits] of await withBystanders(arena, widgets, contenders)) Object.assign(figures[name], waits);
+    return { ...figures, duringSweep };
   });
+}
+
+/** Turns of their own, since Levelset drains a little more slowly while another namespace is in use. */
+async function withBystanders(arena, widgets, contenders) {
+  await arena.admin.client.create(Namespace, { metadata: { name: "bystanders" } });
+  const bystanders = new Population(arena, Widget, "bystanders");
+  await bystanders.grow(7);
+  await bystanders.watch();
+  const waits = new Map();
+  for (const name of HAVE_BYSTANDERS) {
+    await widgets.unsettle();
+    waits.set(name, await during(arena, widgets, contenders[name], () => bystanderWait(widgets, bystanders)));
+  }
+  bystanders.unwatch();
+  return waits;
 }
 
 /**
