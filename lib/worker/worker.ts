@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Seconds } from "../model/object.ts";
 import { describeError } from "../model/text.ts";
 import type { Delivery } from "../queue/work-queue.ts";
@@ -113,6 +113,8 @@ export class Worker {
         const deliveries = await queue.lease(most, leaseToPoll(longestRun(settings.deadline)));
         this.problem = undefined;
         this.#receive(deliveries);
+        // The new runs send their first calls before the next lease takes its time to sign.
+        await nextTurn();
       } catch (error) {
         if (describeError(error) !== this.problem) log.error(describeError(error));
         this.problem = describeError(error);

@@ -13,7 +13,7 @@ export function environmentOf(cluster) {
     PATH: process.env.PATH,
     HOME: cluster.dir,
     KUBECONFIG: cluster.kubeconfig,
-    NODE_COMPILE_CACHE: join(cluster.dir, "compile-cache"),
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
     ...Object.fromEntries(aws),
   };
 }

@@ -53,7 +53,7 @@ async function assemble(suite: FaultSuite, cleanUp: AsyncDisposableStack) {
   const env = {
     AWS_ENDPOINT_URL_SQS: sqsProxy.url,
     LEVELSET_LOG_LEVEL: "info",
-    NODE_COMPILE_CACHE: join(dir, "compile-cache"),
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE || join(dir, "compile-cache"),
   };
   const fleet = new Fleet({ module: suite.module, stack, log, env, route: await apiProxy.openRoute() });
   cleanUp.defer(() => fleet.stop());
