@@ -1,5 +1,5 @@
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { loadKubeconfig } from "../../lib/cli/cluster/kubeconfig.ts";
+import { KubeConfig } from "../../lib/kube/client-node.ts";
 import type { Target } from "./target.ts";
 
 const isEksEndpoint = (server: string) =>

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { Client } from "../kube/client.ts";
+import { KubeConfig } from "../kube/client-node.ts";
 import { kubeconfigCredentials } from "../kube/credentials.ts";
 import { httpTransport, type Transport } from "../kube/transport.ts";
 import { crdFor } from "../manifests/crd.ts";

@@ -2,11 +2,10 @@ import { readFile } from "node:fs/promises";
 import type { Agent } from "node:http";
 import type { RequestOptions } from "node:https";
 import { resolve } from "node:path";
-// The package's index would also load every generated API client.
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import type { ConfigOptions, User } from "@kubernetes/client-node/dist/config_types.js";
 import { ExecAuth } from "@kubernetes/client-node/dist/exec_auth.js";
 import { load } from "js-yaml";
+import { KubeConfig } from "./client-node.ts";
 import type { Connection } from "./connection.ts";
 
 /** What client-go reads of a user, and client-node does not. */

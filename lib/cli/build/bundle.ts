@@ -31,13 +31,11 @@ const lazyBuiltins: Plugin = {
 /** KubeConfig takes two helpers from the index of client-node's 16 MB of generated code, which every bundle would parse. */
 const withoutGeneratedClients: Plugin = {
   name: "without-generated-clients",
-  setup({ onLoad }) {
-    onLoad({ filter: /@kubernetes.client-node.dist.config\.js$/ }, ({ path }) => ({
-      contents: readFileSync(path, "utf8").replace(
-        "import { createConfiguration, ServerConfiguration, } from './gen/index.js';",
-        "import { createConfiguration } from './gen/configuration.js'; import { ServerConfiguration } from './gen/servers.js';",
-      ),
-    }));
+  setup({ onResolve }) {
+    const path = join(import.meta.dirname, `../../kube/client-node-helpers${extname(import.meta.filename)}`);
+    onResolve({ filter: /^\.\/gen\/index\.js$/ }, ({ importer }) =>
+      importer.endsWith("/client-node/dist/config.js") ? { path } : undefined,
+    );
   },
 };
 

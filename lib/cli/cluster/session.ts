@@ -1,5 +1,5 @@
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { Client } from "../../kube/client.ts";
+import { KubeConfig } from "../../kube/client-node.ts";
 import { kubeconfigCredentials } from "../../kube/credentials.ts";
 import { ApiError, hasCode } from "../../kube/errors.ts";
 import { httpTransport, type Transport } from "../../kube/transport.ts";

@@ -1,5 +1,4 @@
 import { isIP } from "node:net";
-import { generate } from "selfsigned";
 import { BACKDATE_MS, type Certificate, LIFETIME_MS } from "./rotation.ts";
 
 /** A new self-signed server certificate and its key. The certificate is its own `caBundle`. */
@@ -7,6 +6,8 @@ export async function selfSigned(hosts: readonly string[], now = Date.now()): Pr
   const altNames = hosts.map((host) =>
     isIP(host) ? { type: 7 as const, ip: host } : { type: 2 as const, value: host },
   );
+  // It is 300 modules, and most processes make no certificate.
+  const { generate } = await import("selfsigned");
   const made = await generate([{ name: "commonName", value: "levelset-admission" }], {
     keyType: "ec",
     algorithm: "sha256",
