@@ -33,7 +33,8 @@ export async function applyServers(
 ): Promise<LiveSet> {
   const { baseline } = configuration;
   const watched = watchedOf(keycloak, inputs);
-  const key = watched.length > 0 ? keyIn(await ctx.ensure(Secret, digestKeyOf(keycloak))) : undefined;
+  // Once no digest uses the key, it protects nothing.
+  const key = watched.length > 0 ? keyIn(await ctx.ensure(Secret, digestKeyOf(keycloak), { prune: true })) : undefined;
   const plan = {
     baseline,
     pod: podTemplateOf(keycloak, configuration),
