@@ -86,6 +86,15 @@ describe("a Keycloak", { concurrency: true }, () => {
         assert.ok(!(shown + JSON.stringify(cluster.operator.logs)).includes(spelling), `${value} is shown`);
       }
     }
+
+    assert.ok(await cluster.get(Secret, "sso-digest-key", ns));
+    await change(ns, { db: { passwordSecret: null } });
+    await statefulSet(cluster, "sso", ns, ({ metadata }) => metadata.generation > 2);
+    await until("the digest key to go", async () => {
+      await cluster.makeReady(StatefulSet, "sso", ns);
+      await cluster.settle({ namespace: ns });
+      return !(await cluster.get(Secret, "sso-digest-key", ns));
+    });
   });
 
   test("whose Service is someone else's still gets its NetworkPolicy", async () => {
