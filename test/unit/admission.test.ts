@@ -27,7 +27,7 @@ function review(object, more = {}) {
   return JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request });
 }
 
-const rulingOn = async (object, more = {}, to = app) =>
+const responseTo = async (object, more = {}, to = app) =>
   (await (await post(review(object, more), undefined, to)).json()).response;
 
 test("only the secret path answers", async () => {
@@ -67,31 +67,31 @@ for (const [what, body, status, message] of [
 
 test("brackets, commas and quotes within a string count for nothing", async () => {
   const image = `\\"${"[{,".repeat(2e5)}\\`;
-  assert.equal((await rulingOn(shop({ image, region: "[".repeat(600) }, { annotations: { a: image } }))).uid, "u");
+  assert.equal((await responseTo(shop({ image, region: "[".repeat(600) }, { annotations: { a: image } }))).uid, "u");
 });
 
 test("the patch holds only what is missing, and an object that has it all gets none", async () => {
   const spec = { image: "x", region: "eu", replicas: 1, http: { port: 80 }, ref: { name: "r" } };
-  const { uid, patch } = await rulingOn(shop(spec, { labels: { own: "label" } }));
+  const { uid, patch } = await responseTo(shop(spec, { labels: { own: "label" } }));
   assert.equal(uid, "u");
   assert.deepEqual(JSON.parse(atob(patch)), [
     { op: "add", path: "/metadata/labels/example.com~1region", value: "eu" },
     { op: "add", path: "/spec/ref/namespace", value: "ns" },
   ]);
-  assert.equal((await rulingOn(shop({ image: "x", replicas: 1, http: { port: 80 }, memory: 2 }))).patch, undefined);
+  assert.equal((await responseTo(shop({ image: "x", replicas: 1, http: { port: 80 }, memory: 2 }))).patch, undefined);
 });
 
 test("an immutable field may be corrected only if it was itself invalid", async () => {
   const fixed = shop({ image: "x", region: "eu" });
-  assert.equal((await rulingOn(fixed, { oldObject: shop({ image: "x", region: 5 }) })).allowed, true);
-  assert.equal((await rulingOn(fixed, { oldObject: shop({ image: 5, region: "eu" }) })).allowed, true);
-  const { status } = await rulingOn(fixed, { oldObject: shop({ image: 5, region: "us" }) });
+  assert.equal((await responseTo(fixed, { oldObject: shop({ image: "x", region: 5 }) })).allowed, true);
+  assert.equal((await responseTo(fixed, { oldObject: shop({ image: 5, region: "eu" }) })).allowed, true);
+  const { status } = await responseTo(fixed, { oldObject: shop({ image: 5, region: "us" }) });
   assert.match(status.message, /^spec.region: cannot be changed/);
 });
 
 test("an invalid object passes when it is being deleted, and a kind that the code does not know passes with a warning", async () => {
-  assert.equal((await rulingOn(shop({}, { deletionTimestamp: "2030-01-01T00:00:00Z" }))).allowed, true);
-  const { allowed, warnings } = await rulingOn(shop({}), { kind: { group: "example.com", kind: "Kiosk" } });
+  assert.equal((await responseTo(shop({}, { deletionTimestamp: "2030-01-01T00:00:00Z" }))).allowed, true);
+  const { allowed, warnings } = await responseTo(shop({}), { kind: { group: "example.com", kind: "Kiosk" } });
   assert.deepEqual([allowed, warnings.length], [true, 1]);
 });
 
@@ -102,7 +102,7 @@ test("a kind's own code that throws refuses the object, and is logged", async ()
     secret,
     log: { error: (_, fields) => logged.push(fields) },
   });
-  const { allowed, status } = await rulingOn(shop({}), {}, broken);
+  const { allowed, status } = await responseTo(shop({}), {}, broken);
   assert.equal(allowed, false);
   assert.match(status.message, /failed to check this object: .*out of order/);
   assert.match(logged[0].error, /out of order/);
