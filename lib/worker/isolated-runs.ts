@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Seconds } from "../model/object.ts";
 import type { Message } from "../queue/message.ts";
@@ -33,6 +34,8 @@ export type IsolatedResult = { result: ChildResult; expiresAt: number } | "skipp
 export const PROCESS_START: Seconds = 20;
 const GET_WITHIN_MS = 2000;
 const DRAIN_POLL_MS = 50;
+const WRITE_AGAIN_MS = 2000;
+const MOST_WRITES = 60;
 
 /** Whether a run shows that its key no longer kills the container. */
 function clears(result: ChildResult): boolean {
@@ -56,6 +59,9 @@ export class IsolatedRuns {
   readonly #worker: IsolatingWorker;
   /** The tasks that run alone or wait to, and the end of the last. */
   #alone = { count: 0, last: Promise.resolve() as Promise<unknown> };
+  /** By key: the right count, where the Lease may still show one that was raised for a run. */
+  readonly #unwritten = new Map<string, { crashes: ContainerCrashes | undefined }>();
+  readonly #stopping = new AbortController();
   /** While this is true, the worker must start no run. */
   isPaused = false;
 
@@ -66,7 +72,8 @@ export class IsolatedRuns {
 
   async run(task: Task): Promise<IsolatedResult> {
     const { heartbeat, log, now } = this.#runtime;
-    const before = containerCrashesIn((await heartbeat.read()) ?? {}, task.key);
+    const known = this.#unwritten.get(task.key);
+    const before = known ? known.crashes : containerCrashesIn((await heartbeat.read()) ?? {}, task.key);
     const version = needsVersion(before) ? await this.#versionOf(task) : undefined;
     if (isBackingOff(before, version, now())) return "skipped";
     const { key } = task;
@@ -75,15 +82,34 @@ export class IsolatedRuns {
     return mustRunAlone(before) ? this.#runAlone(run) : run();
   }
 
+  /** A worker that stops may be killed before its runs end, which says nothing about their keys. */
+  stop(): void {
+    this.#stopping.abort();
+  }
+
   async #runCounted(task: Task, before: ContainerCrashes | undefined, version?: string): Promise<IsolatedResult> {
     const runtime = this.#runtime;
     const expiresAt = await this.#worker.leaseFor(task, longestRunOf(runtime, task) + PROCESS_START);
     if (expiresAt === undefined) return "lost";
     const ifKilled = { count: (before?.count ?? 0) + 1, at: runtime.now(), version };
+    this.#unwritten.delete(task.key);
     await runtime.heartbeat.write(containerCrashesEntry(task.key, ifKilled));
+    const onStop = addAbortListener(this.#stopping.signal, () => this.#setCount(task.key, before));
     const result = await this.#worker.isolate(task.message, expiresAt);
-    await runtime.heartbeat.write(containerCrashesEntry(task.key, clears(result) ? undefined : before));
+    onStop[Symbol.dispose]();
+    await this.#setCount(task.key, clears(result) ? undefined : before);
     return { result, expiresAt };
+  }
+
+  /** Resolves after the first try. It goes on trying, since a raised count that stays looks like a crash. */
+  async #setCount(key: string, crashes: ContainerCrashes | undefined, tries = MOST_WRITES): Promise<void> {
+    const entry = { crashes };
+    const isLatest = () => this.#unwritten.get(key) === entry;
+    this.#unwritten.set(key, entry);
+    const isWritten = await this.#runtime.heartbeat.write(containerCrashesEntry(key, crashes));
+    if (!isLatest()) return;
+    if (isWritten || tries === 1) this.#unwritten.delete(key);
+    else setTimeout(() => isLatest() && this.#setCount(key, crashes, tries - 1), WRITE_AGAIN_MS).unref();
   }
 
   /** Both waits end after the default deadline, so that a controller with a long one cannot stall the worker. */

@@ -82,6 +82,7 @@ export class Worker {
 
   /** Finishes the runs under way, and puts back the keys that have not started. It never resolves after a hang. */
   stop(): Promise<void> {
+    this.#isolated?.stop();
     this.#stopping ??= this.#drain();
     this.#onDecision();
     return this.#stopping;

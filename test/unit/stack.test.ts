@@ -207,10 +207,10 @@ test("on EKS no CA is frozen into a function, which may ask for it instead, from
   const { functions, template } = stackOf({ settingsFrom: SECRET, vpc: { id: "vpc-1", subnetIds: ["subnet-1"] } });
   assert.equal(functions.reconcile.environment.LEVELSET_CLUSTER_CA, undefined);
   assert.match(JSON.stringify(functions.reconcile.environment.AWS_ENDPOINT_URL_EKS), /EksEndpoint/);
-  const askers = Object.keys(template.Resources).filter((id) =>
+  const callers = Object.keys(template.Resources).filter((id) =>
     /eks:DescribeCluster/.test(JSON.stringify(template.Resources[id])),
   );
-  assert.deepEqual(askers, ["ReconcileRole"]);
+  assert.deepEqual(callers, ["ReconcileRole"]);
 });
 
 test("a customer's key encrypts queues, variables, logs and the secret, and roles use it only through a service", () => {

@@ -170,6 +170,40 @@ describe("a worker", { concurrency: true }, () => {
     assert.equal(await container("killer"), "died");
   });
 
+  test("takes back a key's raised count when the API server returns, and meanwhile does not believe it", async (t) => {
+    const annotations = {};
+    const lease = heartbeatWith(annotations);
+    const counts = [];
+    let isAway = false;
+    async function isolate() {
+      counts.push(containerCrashesIn(annotations, "usual/shop/a").count);
+      isAway = true;
+      return DONE;
+    }
+    const heartbeat = { ...lease, write: async (entries) => (isAway ? undefined : lease.write(entries)) };
+    const { queue } = started(t, 40, { heartbeat, supervision: { isolate } });
+    for (const runs of [1, 2]) {
+      await queue.add([{ ...edit("a"), crashes: 0 }]);
+      await until("the run to end", () => counts.length === runs && queue.size === 0);
+      isAway = false;
+    }
+    assert.deepEqual(counts, [1, 1]);
+    await until("the count to go", () => Object.keys(annotations).length === 0);
+  });
+
+  test("takes back a key's raised count as soon as it is told to stop", async (t) => {
+    const annotations = containerCrashesEntry("usual/shop/a", { count: 1, at: Date.now() });
+    const count = () => containerCrashesIn(annotations, "usual/shop/a")?.count;
+    const ended = Promise.withResolvers();
+    t.after(() => ended.resolve(DONE));
+    const supervision = { isolate: () => ended.promise };
+    const { queue, worker } = started(t, 40, { heartbeat: heartbeatWith(annotations), supervision });
+    await queue.add([{ ...edit("a"), crashes: 0 }]);
+    await until("the run", () => count() === 2);
+    void worker.stop();
+    await until("the count to be as before", () => count() === 1);
+  });
+
   test("starts no other run beside the one that decides whether a key kills the container", async (t) => {
     const annotations = containerCrashesEntry("usual/shop/a", { count: 2, at: Date.now() });
     const client = { until: () => client, get: t.mock.fn(async () => undefined) };
