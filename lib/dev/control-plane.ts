@@ -113,6 +113,8 @@ export async function startControlPlane(options: {
   apiServerFlags?: readonly string[];
   /** Runs the workload controllers, and marks their pods ready. */
   simulatePods?: boolean | undefined;
+  /** For a caller that installs CRDs first, and then calls `restartControllerManager`. */
+  delayControllerManager?: boolean;
 }): Promise<ControlPlane> {
   const programs = await findKubernetesPrograms();
   const dir = resolve(options.dir);
@@ -170,7 +172,7 @@ export async function startControlPlane(options: {
       start("kube-controller-manager", controllerManagerFlags(kubeconfig, options.simulatePods ?? false), () =>
         serves(port, "/api/v1/namespaces/default/serviceaccounts/default"),
       );
-    await startControllerManager();
+    if (!options.delayControllerManager) await startControllerManager();
     if (options.simulatePods) simulatePods(kubeconfig, stopped.signal);
 
     return {

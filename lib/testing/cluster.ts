@@ -232,7 +232,7 @@ export async function startCluster(operator: Operator, options: ClusterOptions =
   const dir = mkdtempSync(join(tmpdir(), "levelset-test-"));
   const cluster = new TestCluster(
     dir,
-    await startControlPlane({ dir, simulatePods: options.simulatePods }),
+    await startControlPlane({ dir, simulatePods: options.simulatePods, delayControllerManager: true }),
     await startSqsEmulator(),
   );
   try {

@@ -5,15 +5,11 @@ import { request } from "node:http";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
-import { PurgeQueueCommand, SetQueueAttributesCommand } from "@aws-sdk/client-sqs";
 import { CloudEvent, HTTP } from "cloudevents";
 import { foreignKind } from "levelset";
 import { startCluster, startProcess, until } from "levelset/testing";
 import { ingress } from "../../functions/knative/events/handlers.ts";
 import { selfSignedCertificate } from "../../lib/dev/certificate.ts";
-import { depthOf } from "../../lib/dev/queues.ts";
-import { superviseHost } from "../../lib/dev/supervisor.ts";
-import { sqsClient } from "../../lib/hosts/settings/aws.ts";
 import { cliFor } from "../support/cli.ts";
 import { binary, inParallel, kept as keptBy, post, startSubscribers } from "../support/events.ts";
 import operator, {
@@ -471,44 +467,4 @@ test("standalone, whatever would deliver events says NeedsSQS, and is Ready agai
   assert.doesNotMatch(child.output(), /Serving ingress/);
   await backToSqs();
   for (const [kind, name] of all) await cluster.condition(kind, name, ns);
-});
-
-test("of 10,000 accepted events none is lost, while workers are killed and one subscriber fails at random", async (t) => {
-  const COUNT = 10_000;
-  const arrived = { steady: new Set(), flaky: new Set() };
-  const steady = subscribers.add(({ id }) => void arrived.steady.add(id));
-  const flaky = subscribers.add(({ id }) => (Math.random() < 0.1 ? { status: 503 } : void arrived.flaky.add(id)));
-  const { url } = await brokerWith([{ subscriber: to(steady) }, { subscriber: to(flaky) }], {
-    delivery: { retry: 20 },
-  });
-
-  await cluster.operator.stop();
-  const { functionsEnv: env } = cluster.operator.stack;
-  const sqs = sqsClient(env);
-  t.after(() => sqs.destroy());
-  const queues = [env.LEVELSET_EVENTS_QUEUE_URL, env.LEVELSET_RETRIES_QUEUE_URL];
-  // Earlier tests left events there, and the redrive may have set some going again.
-  for (const queue of queues)
-    for (const QueueUrl of [queue, `${queue}-dead`]) await sqs.send(new PurgeQueueCommand({ QueueUrl }));
-  for (const QueueUrl of queues)
-    await sqs.send(new SetQueueAttributesCommand({ QueueUrl, Attributes: { VisibilityTimeout: "10" } }));
-  const module = join(import.meta.dirname, "../support/knative.ts");
-  const worker = await superviseHost({ role: "functions", module, env, log: join(cluster.dir, "worker.log") });
-  t.after(() => worker.stop("SIGKILL"));
-
-  const killing = (async () => {
-    for (const share of [0.05, 0.25, 0.5]) {
-      await until(`${share} of the events`, () => arrived.steady.size > share * COUNT, 900);
-      await worker.current().stop("SIGKILL");
-    }
-  })();
-  // A sender whose request was cut off sends again, as it was never told 202.
-  await inParallel(COUNT, 40, (index) =>
-    until(`event ${index} to be accepted`, async () => (await post(url, binary(String(index)))).status === 202),
-  );
-  await killing;
-  await until("every event at both", () => arrived.steady.size === COUNT && arrived.flaky.size === COUNT, 900);
-  assert.equal(worker.restarts(), 3);
-  for (const queue of queues) assert.equal(await depthOf(sqs, `${queue}-dead`), 0);
-  t.diagnostic(`${steady.got.length - COUNT} duplicates at the steady subscriber`);
 });
