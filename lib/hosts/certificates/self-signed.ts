@@ -7,7 +7,7 @@ export async function selfSigned(hosts: readonly string[], now = Date.now()): Pr
     isIP(host) ? { type: 7 as const, ip: host } : { type: 2 as const, value: host },
   );
   // It is 300 modules, and most processes make no certificate.
-  const { generate } = await import("selfsigned");
+  const { generate } = (await import("selfsigned")).default;
   const made = await generate([{ name: "commonName", value: "levelset-admission" }], {
     keyType: "ec",
     algorithm: "sha256",
