@@ -11,7 +11,7 @@ const AWS_CLIENTS = ["cloudformation", "ec2", "ecr", "iam", "lambda", "s3", "sts
 
 /**
  * npm packages that few commands need, so a user's project does not install them. Their versions are those in Levelset's
- * devDependencies. Code that is bundled into functions must not import them.
+ * lockfile. Code that is bundled into functions must not import them.
  */
 export const ON_DEMAND = {
   aws: { title: "the AWS deployment tools", names: ["osls", ...AWS_CLIENTS.map((name) => `@aws-sdk/client-${name}`)] },
@@ -43,10 +43,13 @@ function isInstalled(name: string): boolean {
 function installIntoCache(group: Group): Promise<string> {
   const { title, names } = ON_DEMAND[group];
   const manifest = JSON.stringify({ dependencies: Object.fromEntries(names.map((name) => [name, rangeOf(name)])) });
-  const hash = createHash("sha256").update(manifest).digest("hex").slice(0, 12);
+  // With it, npm installs the releases that Levelset was tested with, and checks their hashes.
+  const lockfile = readFileSync(new URL("package-lock.json", OWN_CODE));
+  const hash = createHash("sha256").update(manifest).update(lockfile).digest("hex").slice(0, 12);
   return cachedDirectory(`npm-${group}-${hash}-${process.arch}`, async (dir) => {
     mkdirSync(dir);
     writeFileSync(join(dir, "package.json"), manifest);
+    writeFileSync(join(dir, "package-lock.json"), lockfile);
     // `npm run X --dry-run` passes that flag down, and an empty folder would stay in the cache.
     const args = ["install", "--no-dry-run", "--ignore-scripts", "--no-audit", "--no-fund"];
     const progress = `Installing ${title} from npm. This happens once.`;

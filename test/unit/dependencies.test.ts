@@ -47,6 +47,7 @@ test("a package comes from the project if its version fits, and else from one in
   cpSync(join(root, "lib/dev"), join(dir, "project/lib/dev"), { recursive: true });
   const own = { name: "levelset", type: "module", exports: { "./package.json": "./package.json" } };
   write("project/package.json", JSON.stringify({ ...own, devDependencies: { [name]: "^2.9.0" } }));
+  write("project/package-lock.json", "locked");
   const load = `withPackages("import", () => import("${name}"))`;
   write(
     "project/lib/main.js",
@@ -62,7 +63,7 @@ test("a package comes from the project if its version fits, and else from one in
 
   provide("project", "3.0.0");
   provide("registry", "2.9.0");
-  write("bin/npm", `#!/bin/sh\necho added; cp -r '${dir}/registry/node_modules' .`);
+  write("bin/npm", `#!/bin/sh\ngrep locked package-lock.json && cp -r '${dir}/registry/node_modules' .`);
   const stderr = "Installing the type generator from npm. This happens once.\n";
   assert.deepEqual({ ...(await run()) }, { stdout: "registry\n", stderr });
   rmSync(join(dir, "project/node_modules"), { recursive: true });
