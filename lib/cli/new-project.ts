@@ -1,7 +1,7 @@
 import { existsSync, globSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { runInstaller } from "../dev/installer.js";
-import { ownPackage } from "../dev/own-package.ts";
+import { ownLockfile, ownPackage } from "../dev/own-package.ts";
 import { shellWord } from "../dev/shell.ts";
 import { packOwnCopy } from "./pack-own-copy.ts";
 
@@ -94,6 +94,8 @@ export async function createProject(given: string, { template, install }: { temp
     writeFileSync(join(dir, path), text);
   }
   if (install) {
+    const lockfile = join(dir, "package-lock.json");
+    if (!existsSync(lockfile)) writeFileSync(lockfile, ownLockfile());
     const args = ["install", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"];
     if (await runInstaller("Installing npm dependencies…", "npm", args, { cwd: dir })) {
       throw new Error(`The project is written, but \`npm install\` failed. Run it again in ${dir}.`);

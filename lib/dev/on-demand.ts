@@ -5,7 +5,7 @@ import { basename, join, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { cachedDirectory } from "./cache.js";
 import { runInstaller } from "./installer.js";
-import { ownPackage } from "./own-package.ts";
+import { ownLockfile, ownPackage } from "./own-package.ts";
 
 const AWS_CLIENTS = ["cloudformation", "ec2", "ecr", "iam", "lambda", "s3", "sts"];
 
@@ -43,8 +43,7 @@ function isInstalled(name: string): boolean {
 function installIntoCache(group: Group): Promise<string> {
   const { title, names } = ON_DEMAND[group];
   const manifest = JSON.stringify({ dependencies: Object.fromEntries(names.map((name) => [name, rangeOf(name)])) });
-  // With it, npm installs the releases that Levelset was tested with, and checks their hashes.
-  const lockfile = readFileSync(new URL("package-lock.json", OWN_CODE));
+  const lockfile = ownLockfile();
   const hash = createHash("sha256").update(manifest).update(lockfile).digest("hex").slice(0, 12);
   return cachedDirectory(`npm-${group}-${hash}-${process.arch}`, async (dir) => {
     mkdirSync(dir);

@@ -50,6 +50,8 @@ test("where the default Node is 20, outside the checkout", async (t) => {
     mkdirSync(dir);
     // Without it, npm would install into the nearest folder above that has a node_modules.
     writeFileSync(join(dir, "package.json"), "{}");
+    // The result must not depend on what was published today.
+    cpSync(join(checkout, "package-lock.json"), join(dir, "package-lock.json"));
     await runCommand(t, ["npm", "install", ...sources], { cwd: dir, env });
     return dir;
   }
@@ -88,6 +90,13 @@ test("where the default Node is 20, outside the checkout", async (t) => {
     const project = await followTutorial(t, home, env);
     const { dependencies } = JSON.parse(readFileSync(join(project, "package.json"), "utf8"));
     assert.equal(dependencies.levelset, `file:vendor/levelset-${version}.tgz`);
+    const [theirs, ours] = [project, checkout].map((dir) =>
+      JSON.parse(readFileSync(join(dir, "package-lock.json"), "utf8")),
+    );
+    const versionIn = ({ packages }, name) => packages[`node_modules/${name}`]?.version;
+    assert.equal(theirs.name, "sites");
+    assert.equal(versionIn(theirs, "@aws-sdk/core"), versionIn(ours, "@aws-sdk/core"));
+    assert.equal(versionIn(theirs, "@platformatic/kafka"), undefined);
     assert.ok(existsSync(join(project, ".serverless/cloudformation-template-update-stack.json")));
 
     await t.test("the example in docs/guides/faults.md runs there, and its types resolve", async (t) => {
