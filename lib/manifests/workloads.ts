@@ -34,8 +34,11 @@ const TMP: Volume = { name: "tmp", mount: { mountPath: "/tmp" }, source: { empty
 /** A Service goes on sending requests to a pod for a moment after it is told to stop. */
 const LINGER: Seconds = 5;
 
-/** The relay mostly waits, so a small heap and no optimising compiler suit it: they save two thirds of its growth. */
-export const RELAY_NODE_FLAGS = ["--optimize-for-size", "--max-opt=1"];
+/**
+ * The relay mostly waits, so a small heap, no optimising compiler and early garbage collection suit it. They save
+ * over two thirds of its growth.
+ */
+export const RELAY_NODE_FLAGS = ["--optimize-for-size", "--max-opt=1", "--incremental-marking-soft-trigger=20"];
 
 export function relayFor(operator: { name: string }, { namespace, image, settings }: WorkloadOptions): Manifest {
   return deploymentOf({
