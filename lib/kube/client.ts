@@ -93,10 +93,19 @@ export class Client {
   }
 
   /** Undefined if there is no such object, or no such kind. */
-  async get(resource: Resource, at: Address, { metadataOnly = false } = {}): Promise<RawObject | undefined> {
+  async get(
+    resource: Resource,
+    at: Address,
+    { metadataOnly, notOlderThan }: Pick<ListQuery, "metadataOnly" | "notOlderThan"> = {},
+  ): Promise<RawObject | undefined> {
     if (!isObjectName(at.name)) return undefined;
     const call = this.#call("get", "GET", resource, at);
-    return unless([404], this.#send(metadataOnly ? { ...call, accept: metadataAs("PartialObjectMetadata") } : call));
+    if (metadataOnly) call.accept = metadataAs("PartialObjectMetadata");
+    if (notOlderThan !== undefined) {
+      call.query = { resourceVersion: notOlderThan };
+      call.noRetryOn = 504;
+    }
+    return unless([404], this.#send(call));
   }
 
   async *pages(
@@ -184,7 +193,9 @@ export class Client {
 
   mergePatch(resource: Resource, at: Address, patch: object, subresource?: string): Promise<RawObject> {
     const call = this.#call("patch", "PATCH", resource, at, subresource);
-    return this.#write({ ...call, contentType: "application/merge-patch+json" }, patch);
+    // The default parses the object a second time, for warnings that nobody reads.
+    const query = { fieldValidation: "Ignore" };
+    return this.#write({ ...call, contentType: "application/merge-patch+json", query }, patch);
   }
 
   /** Deletes in the background. An object that is gone, or no longer has this uid or version, is left be. */

@@ -20,6 +20,8 @@ export interface Call {
   signal?: AbortSignal | undefined;
   /** For the whole call, its body included. */
   timeoutMs?: number;
+  /** An answer with this code is an error at once, even if it has Retry-After. */
+  noRetryOn?: number;
 }
 
 /** Plain JSON to and from the API server. A refusal is an ApiError. */
@@ -42,17 +44,16 @@ interface Session extends Connection {
   /** The server answered 401 to it. */
   wasRefused?: boolean;
   /** The URL as options, which Node would otherwise work out for each call. */
-  address: Pick<http.RequestOptions, "protocol" | "hostname" | "port" | "auth">;
+  address: Pick<http.RequestOptions, "protocol" | "hostname" | "port">;
+  /** Names and values in turn. Node sends such a list as it is, and copies an object's entries one by one. */
+  rawHeaders: string[];
 }
 
 function readBody(response: IncomingMessage): Promise<string> {
   return new Promise((resolve, reject) => {
-    let text = "";
-    response.setEncoding("utf8");
-    response.on("data", (chunk: string) => {
-      text += chunk;
-    });
-    response.on("end", () => resolve(text));
+    const chunks: Buffer[] = [];
+    response.on("data", (chunk: Buffer) => chunks.push(chunk));
+    response.on("end", () => resolve(Buffer.concat(chunks).toString()));
     response.on("error", reject);
   });
 }
@@ -69,20 +70,27 @@ function encode(body: unknown): string {
   return stringifyJson(body).replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, escaped);
 }
 
+/** Node adds none of its own to a list, so this has the two that it would take from the URL. */
+function rawHeadersOf(url: URL, auth: string | null | undefined, { headers }: Connection): string[] {
+  const all = {
+    Host: url.host,
+    ...(auth && { Authorization: `Basic ${Buffer.from(auth).toString("base64")}` }),
+    ...headers,
+    "User-Agent": "levelset",
+  };
+  return Object.entries(all).flatMap(([name, values]) => [values].flat().flatMap((value) => [name, value]));
+}
+
 function send(session: Session, call: Call, body: string | undefined): Promise<IncomingMessage> {
   const { url, agent, address } = session;
   const { signal } = call;
   const given = Object.entries(call.query ?? {}).filter((entry): entry is [string, string] => entry[1] !== undefined);
   const query = given.length > 0 ? `?${new URLSearchParams(given)}` : "";
-  const headers = {
-    ...session.headers,
-    accept: call.accept ?? "application/json",
-    "user-agent": "levelset",
-    ...(body !== undefined && {
-      "content-type": call.contentType ?? "application/json",
-      "content-length": Buffer.byteLength(body),
-    }),
-  };
+  const headers = [...session.rawHeaders, "accept", call.accept ?? "application/json"];
+  if (body !== undefined) {
+    headers.push("content-type", call.contentType ?? "application/json");
+    headers.push("content-length", String(Buffer.byteLength(body)));
+  }
   const path = url.pathname.replace(/\/$/, "") + call.path + query;
   const timeoutMs = call.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   return new Promise((resolve, reject) => {
@@ -151,7 +159,8 @@ export function httpTransport(credentials: Credentials, env = process.env): Tran
     const isSame = current?.server === connection.server && isDeepStrictEqual(current.tls, connection.tls);
     const agent = (isSame && current?.agent) || connection.agent || poolFor(url, connection, env);
     const { protocol, hostname, port, auth } = urlToHttpOptions(url);
-    current = { ...connection, url, agent, address: { protocol, hostname, port, auth } };
+    const rawHeaders = rawHeadersOf(url, auth, connection);
+    current = { ...connection, url, agent, address: { protocol, hostname, port }, rawHeaders };
     return current;
   }
 
@@ -189,6 +198,7 @@ export function httpTransport(credentials: Credentials, env = process.env): Tran
       const code = response.statusCode ?? 0;
       if (code < 300) return response;
       const error = await refusal(call, response);
+      if (code === call.noRetryOn) throw error;
       const retryAfter = Number.parseInt(response.headers["retry-after"] ?? "", 10);
       if (code === 401 && !reauthenticated) {
         reauthenticated = true;

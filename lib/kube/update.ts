@@ -23,14 +23,11 @@ export async function update(
     const patch = change(live);
     if (!patch) break;
     const { resourceVersion, uid }: RawObject["metadata"] = live.metadata;
+    // A subresource ignores the managed fields that it is sent, but the API server would decode them first.
+    const metadata = { ...patch.metadata, resourceVersion, ...(subresource && { managedFields: null }) };
     try {
       // Apply would re-create an object that was deleted since we read it.
-      return await client.mergePatch(
-        resource,
-        live.metadata,
-        { ...patch, metadata: { ...patch.metadata, resourceVersion } },
-        subresource,
-      );
+      return await client.mergePatch(resource, live.metadata, { ...patch, metadata }, subresource);
     } catch (error) {
       if (!hasCode(error, 404, 409) || conflicts >= MAX_CONFLICTS) throw error;
       live = await client.get(resource, seen.metadata);

@@ -7,8 +7,12 @@ import { type Delivery, LONG_POLL, type WorkQueue } from "./work-queue.ts";
 /** setTimeout fires at once for a longer delay. */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
+/** A worker is another process, so each of its calls wakes this one. */
+export const MEMORY_BATCH_SIZE = 40;
+
 /** The work queue of a standalone operator. Its messages and timers end with the process. */
 export class MemoryWorkQueue implements WorkQueue {
+  readonly batchSize = MEMORY_BATCH_SIZE;
   readonly #keys = new LockedKeys();
   /** The key and due time of each timer that has yet to fire. */
   readonly #timers = new Set<string>();

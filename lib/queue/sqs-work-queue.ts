@@ -23,6 +23,7 @@ export function sqsAdder(work: Queue): Pick<WorkQueue, "add"> {
 
 /** A FIFO queue whose message groups are the locks, and a standard queue for timers. Something must run `handleTimers`. */
 export class SqsWorkQueue implements WorkQueue {
+  readonly batchSize = BATCH_SIZE;
   readonly #queues: Queues;
   readonly #log: Logger;
   readonly #now: () => number;

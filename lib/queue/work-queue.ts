@@ -19,6 +19,8 @@ export interface Delivery {
  * lease is the key's lock. A message that is not acknowledged in time is delivered again.
  */
 export interface WorkQueue {
+  /** How many keys a worker should try to lease or acknowledge in one call. */
+  readonly batchSize: number;
   /** Resolves to an error for each message that was not taken, by index. */
   add(messages: readonly Message[]): Promise<Map<number, Error>>;
   /** Adds each message at its due time. Timers of one key and due time merge. */

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import type { Client } from "../kube/client.ts";
 import { type Controller, deadlineOf } from "../model/controller.ts";
 import { formatKey, type Key } from "../model/key.ts";
 import type { Sample } from "../model/metric.ts";
@@ -66,7 +67,7 @@ export async function reconcileKey(runtime: Runtime, controller: Controller, req
   let parts: Parts | undefined;
 
   const outcome = await withinDeadline(deadlineOf(controller, runtime.settings), async (signal) => {
-    const object = await runtime.client.until(signal).get(controller.kind, request.key);
+    const object = await getObject(runtime.client.until(signal), controller, request);
     request.onFetched?.();
     if (!object) return { kind: "gone" };
     parts = partsFor(runFor(runtime, request, controller, object, signal), published.promise);
@@ -91,6 +92,12 @@ export async function reconcileKey(runtime: Runtime, controller: Controller, req
   };
   logRun(runtime, request, parts?.run, outcome, report);
   return report;
+}
+
+function getObject(client: Client, { kind }: Controller, { key, watchCache, receivedAt }: Request) {
+  // An aggregated API server may give versions another meaning, and it serves no CRD.
+  const mayUseCache = watchCache && receivedAt !== undefined && kind.definition;
+  return mayUseCache ? watchCache.get(client, kind, key, receivedAt) : client.get(kind, key);
 }
 
 function withinDeadline(deadline: Seconds, work: (signal: AbortSignal) => Promise<Outcome>): Promise<Outcome> {

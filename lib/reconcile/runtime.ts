@@ -4,6 +4,7 @@ import type { Key } from "../model/key.ts";
 import type { Seconds } from "../model/object.ts";
 import type { Operator } from "../model/operator.ts";
 import type { Scope } from "../model/selector.ts";
+import type { WatchCache } from "./watch-cache.ts";
 
 /** What a reconcile needs from its host. */
 export interface Runtime {
@@ -39,6 +40,8 @@ export interface Request {
   resync?: boolean | undefined;
   /** `performance.now()` when the key's latest message came. The run may share a GET that began later. */
   receivedAt?: number | undefined;
+  /** With `receivedAt`, lets the run read its object from the API server's cache. The runs of a worker share one. */
+  watchCache?: WatchCache | undefined;
   /** Called once the API server has answered the run's first call. */
   onFetched?: (() => void) | undefined;
   /** Leads from a status message to the log. */

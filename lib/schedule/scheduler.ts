@@ -8,8 +8,6 @@ import { type Waiting, WaitingKeys } from "./waiting.ts";
 
 /** How long a leased key may wait here for a slot. Then it goes back, perhaps to a worker that has one. */
 export const LONGEST_WAIT_MS = 5000;
-/** Keys leased in one call. */
-const BATCH = 10;
 /**
  * A worker leases this much work ahead, which is a little more than the relay sends ahead. So keys wait here, where
  * another lane's edit can pass them, and not in the queue, where it cannot.
@@ -58,7 +56,7 @@ class Pool {
 
 /** Decides which of a polling worker's leased keys run, and when it leases more. It has no clock of its own. */
 export class Scheduler {
-  readonly #slots: number;
+  readonly #batch: number;
   readonly #shared: Pool;
   readonly #isolated = new Pool(ISOLATED_SLOTS);
   readonly #running = new Map<string, Start>();
@@ -67,8 +65,9 @@ export class Scheduler {
   readonly #fetches = new Fetches();
   #receivedAt = -Infinity;
 
-  constructor(slots: number) {
-    this.#slots = slots;
+  /** `batch` is how many keys to lease in one call. */
+  constructor(slots: number, batch: number) {
+    this.#batch = Math.min(batch, slots);
     this.#shared = new Pool(slots);
   }
 
@@ -80,10 +79,9 @@ export class Scheduler {
   appetite(now: number): number {
     const { free } = this.#shared;
     const waiting = this.#waiting.size;
-    const batch = Math.min(BATCH, this.#slots);
-    const isShort = waiting < Math.max(batch, this.#started.at(now, READ_AHEAD_MS));
+    const isShort = waiting < Math.max(this.#batch, this.#started.at(now, READ_AHEAD_MS));
     const wantsMore = free > 0 && waiting < MOST_WAITING && (isShort || now >= this.#nextSearch);
-    return wantsMore ? Math.max(batch, free - waiting) : 0;
+    return wantsMore ? Math.max(this.#batch, free - waiting) : 0;
   }
 
   /** When `decide` or `appetite` may answer differently, though nothing was received or finished. */

@@ -8,6 +8,7 @@ import { causeOf, type Message } from "../queue/message.ts";
 import type { Delivery } from "../queue/work-queue.ts";
 import { GRACE, PUBLISH_WITHIN, type Report, reconcileKey } from "../reconcile/reconcile.ts";
 import type { Runtime } from "../reconcile/runtime.ts";
+import type { WatchCache } from "../reconcile/watch-cache.ts";
 import { MOST_CRASHES, modeOf } from "../schedule/crashes.ts";
 import { timersAfter } from "../schedule/follow-up.ts";
 import { markersOf, type Task, tasksOf } from "../schedule/task.ts";
@@ -52,6 +53,7 @@ export interface RunOptions {
   isShared?: boolean;
   /** By `performance.now`. */
   receivedAt?: number;
+  watchCache?: WatchCache;
   onFetched?(): void;
 }
 

@@ -3,6 +3,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import type { Seconds } from "../model/object.ts";
 import { describeError } from "../model/text.ts";
 import type { Delivery } from "../queue/work-queue.ts";
+import { WatchCache } from "../reconcile/watch-cache.ts";
 import { afterCrash, keepsComingBack, MOST_CRASHES, type Mode, modeOf } from "../schedule/crashes.ts";
 import { leaseCovers, leaseToPoll, leaseToRun } from "../schedule/leases.ts";
 import { Scheduler, type Start } from "../schedule/scheduler.ts";
@@ -35,9 +36,8 @@ export interface Supervision extends Pick<IsolatingWorker, "isolate" | "build"> 
 }
 
 const RETRY_MS = 1000;
-/** The queue charges by the call, so an acknowledgement waits this long for nine more while other keys run. */
+/** The queue charges by the call, so an acknowledgement waits this long for a full batch while other keys run. */
 const ACKNOWLEDGE_WITHIN_MS = 50;
-const FULL_CALL = 10;
 /** Beyond this many keys that are being given back, the worker leases no more. */
 const MOST_GIVING_BACK = 200;
 
@@ -53,6 +53,7 @@ export class Worker {
   /** When the lease ends, for each key whose code may be running in this process. */
   readonly #expiries = new Map<Task, number>();
   readonly #receivedAt = new WeakMap<Task, number>();
+  readonly #watchCache = new WatchCache();
   readonly #hung: Delivery[] = [];
   #finished: Delivery[] = [];
   #givingBack = 0;
@@ -66,7 +67,7 @@ export class Worker {
   constructor(runtime: WorkerRuntime, slots: number, supervision?: Supervision) {
     this.#runtime = runtime;
     this.#supervision = supervision;
-    this.#scheduler = new Scheduler(slots);
+    this.#scheduler = new Scheduler(slots, runtime.queue.batchSize);
     this.#isolated =
       supervision &&
       new IsolatedRuns(runtime, {
@@ -193,6 +194,7 @@ export class Worker {
       crashed: mode === "crashed",
       isShared: mode === "shared",
       receivedAt: this.#receivedAt.get(task),
+      watchCache: this.#watchCache,
       onFetched: () => this.#scheduler.fetched(task) && this.#decide(),
     });
     const mustRetire = report.hung && this.#supervision !== undefined;
@@ -252,7 +254,7 @@ export class Worker {
 
   #acknowledge(deliveries: readonly Delivery[]): void {
     this.#finished.push(...deliveries);
-    if (this.#finished.length >= FULL_CALL || this.#scheduler.running === 0) this.#acknowledgeNow();
+    if (this.#finished.length >= this.#runtime.queue.batchSize || this.#scheduler.running === 0) this.#acknowledgeNow();
     else this.#timers.acknowledge ??= setTimeout(() => this.#acknowledgeNow(), ACKNOWLEDGE_WITHIN_MS);
   }
 

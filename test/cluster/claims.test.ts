@@ -8,7 +8,10 @@ import { jsonLogger } from "../../lib/hosts/telemetry/log.ts";
 import { ApiError } from "../../lib/kube/errors.ts";
 import { Lease } from "../../lib/model/builtins.ts";
 import { namesOf } from "../../lib/model/names.ts";
+import { MemoryWorkQueue } from "../../lib/queue/memory-work-queue.ts";
 import { reconcileKey } from "../../lib/reconcile/reconcile.ts";
+import { WatchCache } from "../../lib/reconcile/watch-cache.ts";
+import { Worker } from "../../lib/worker/worker.ts";
 import { seeded } from "../support/random.ts";
 import { describeReleased } from "./released.ts";
 
@@ -59,12 +62,17 @@ after(() => {
 });
 
 /** `intercept` sits between the functions and the real API server. */
-function host(intercept = (_call, send) => send(), definition = rooms, installed = cluster.operator) {
+function connect(intercept, definition, installed) {
   const functions = connectFunctions(definition, installed.stack.functionsEnv, {
     log: jsonLogger("error", () => {}),
     wrapTransport: (real) => ({ ...real, request: (call) => intercept(call, () => real.request(call)) }),
   });
   hosts.push(functions);
+  return functions;
+}
+
+function host(intercept = (_call, send) => send(), definition = rooms, installed = cluster.operator) {
+  const functions = connect(intercept, definition, installed);
   const [only] = definition.controllers;
   return (namespace, name, more = {}) =>
     reconcileKey(functions, only, {
@@ -341,6 +349,72 @@ describe("runs whose calls are interfered with", () => {
     await Promise.all([first, second]);
     const seen = (await cluster.list(Reader, ns)).map(({ status }) => status.seen);
     assert.deepEqual([seen, gets], [["old", "old", "new"], 2]);
+  });
+
+  /** Notes the `resourceVersion` that each GET of a Reader asks for. */
+  const notingReads = (asked) => (call, send) => {
+    if (call.method === "GET" && call.path.includes("/readers/")) asked.push(call.query?.resourceVersion);
+    return send();
+  };
+  const versionOf = async (name, ns) => (await cluster.get(Reader, name, ns)).metadata.resourceVersion;
+
+  test("a worker with a backlog reads from the watch cache, no older than a write that followed the messages", async () => {
+    const ns = await readersIn("a", "b", "c");
+    const asked = [];
+    const functions = connect(notingReads(asked), readers, running);
+    const queue = new MemoryWorkQueue();
+    await queue.add(
+      ["a", "b", "c"].map((name) => ({ key: { controller: reader.name, namespace: ns, name }, attempt: 0 })),
+    );
+    const newest = Number(await versionOf("c", ns));
+    const worker = new Worker({ ...functions, queue }, 2);
+    await until("the backlog to drain", () => queue.size === 0).finally(() => worker.stop());
+    assert.equal(asked[0], undefined);
+    assert.ok(asked.some(Boolean), "no read came from the cache");
+    for (const version of asked.filter(Boolean)) assert.ok(Number(version) > newest);
+    for (const each of await cluster.list(Reader, ns)) assert.equal(conditionOf(each, "Ready").status, "True");
+  });
+
+  test("a write that was sent before a message came does not make the watch cache fresh for it", async () => {
+    const ns = await readersIn("a", "b");
+    const [asked, watchCache] = [[], new WatchCache()];
+    let receivedAt = 0;
+    const runOne = via((call, send) => {
+      if (call.method === "PATCH") receivedAt = performance.now();
+      return notingReads(asked)(call, send);
+    });
+    await runOne(ns, "a", { watchCache, receivedAt: 0 });
+    await runOne(ns, "b", { watchCache, receivedAt });
+    await runOne(ns, "b", { watchCache, receivedAt: 0 });
+    assert.deepEqual(asked.map(Boolean), [false, false, true]);
+  });
+
+  test("a write that changed nothing does not make the watch cache fresh", async () => {
+    const ns = await readersIn("a", "b");
+    const [asked, watchCache] = [[], new WatchCache()];
+    await via()(ns, "a");
+    // So that the next run has a status to write.
+    await cluster.apply(ConfigMap, "shared", ns, { data: { value: "new" } });
+    const before = await versionOf("a", ns);
+    const runOne = via((call, send) => {
+      // As when the CRD prunes all that was written.
+      if (call.method === "PATCH") call.body = { metadata: { resourceVersion: call.body.metadata.resourceVersion } };
+      return notingReads(asked)(call, send);
+    });
+    for (const name of ["a", "b"]) await runOne(ns, name, { watchCache, receivedAt: 0 });
+    assert.deepEqual([asked, await versionOf("a", ns)], [[undefined, undefined], before]);
+  });
+
+  test("a watch cache that is behind fails no run, and is not asked again", async () => {
+    const ns = await readersIn("a", "b");
+    const [asked, watchCache] = [[], new WatchCache()];
+    // As after a restore of etcd, the API server waits for a version that does not come.
+    const resourceVersion = String(Number(await versionOf("b", ns)) + 1_000_000);
+    watchCache.noteWrite(Reader, { sentAt: 1, resourceVersion });
+    const runOne = via(notingReads(asked));
+    for (const name of ["a", "b"])
+      assert.equal((await runOne(ns, name, { watchCache, receivedAt: 0 })).outcome, "done");
+    assert.deepEqual(asked, [resourceVersion, undefined, undefined]);
   });
 
   test("a child is pruned although the run that made it died before it could say so", async () => {

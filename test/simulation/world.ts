@@ -2,6 +2,8 @@
 // jumps from event to event. Time is in milliseconds.
 import { formatKey } from "../../lib/model/key.ts";
 import { LockedKeys } from "../../lib/queue/locked-keys.ts";
+import { MEMORY_BATCH_SIZE } from "../../lib/queue/memory-work-queue.ts";
+import { BATCH_SIZE } from "../../lib/queue/sqs.ts";
 import { Backlog } from "../../lib/schedule/backlog.ts";
 import { timersAfter } from "../../lib/schedule/follow-up.ts";
 import { leaseCovers, leaseToPoll } from "../../lib/schedule/leases.ts";
@@ -50,11 +52,13 @@ export class World {
   #timers = new Set();
   #random;
   #noise;
+  #batch;
 
   /** `noise` holds chances from 0 to 1: of a duplicate, of a lost report, and of a call that takes `delayMs`. */
   constructor({ seed, workers, slots, noise }) {
     this.#random = seeded(seed);
     this.#noise = noise;
+    this.#batch = seed % 2 === 0 ? BATCH_SIZE : MEMORY_BATCH_SIZE;
     this.workers = Array.from({ length: workers }, () => this.#newWorker(slots));
     this.restartRelay();
   }
@@ -83,7 +87,7 @@ export class World {
   }
 
   #newWorker(slots) {
-    return { slots, scheduler: new Scheduler(slots), isLeasing: false, isDead: false, wakeAt: undefined };
+    return { slots, scheduler: new Scheduler(slots, this.#batch), isLeasing: false, isDead: false, wakeAt: undefined };
   }
 
   #call(act) {
@@ -140,7 +144,7 @@ export class World {
   }
 
   #lease(worker) {
-    const most = worker.isLeasing ? 0 : Math.min(worker.scheduler.appetite(this.clock.now), 10);
+    const most = worker.isLeasing ? 0 : Math.min(worker.scheduler.appetite(this.clock.now), this.#batch);
     const deliveries = most > 0 ? this.queue.lease(most, leaseToPoll(LONGEST_RUN), this.clock.now) : [];
     if (deliveries.length === 0) return;
     worker.isLeasing = true;

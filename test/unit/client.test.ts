@@ -63,6 +63,38 @@ test("a 503 is tried again only with Retry-After", async (t) => {
   await assert.rejects(transport.request(call), { code: 503 });
 });
 
+test("a read from a watch cache that is behind fails at once, in spite of Retry-After", async (t) => {
+  const urls = [];
+  const transport = await transportTo(t, ({ url }, response) => {
+    urls.push(url);
+    response.writeHead(504, { "retry-after": "1" }).end();
+  });
+  const read = new Client(transport, "test").get(Secret, { namespace: "a", name: "b" }, { notOlderThan: "7" });
+  await assert.rejects(read, { code: 504 });
+  assert.deepEqual(urls, ["/api/v1/namespaces/a/secrets/b?resourceVersion=7"]);
+});
+
+test("a call has the URL's host and password, unless there is a token, and each value of a repeated header", async (t) => {
+  const echo = createServer(({ headersDistinct }, response) => response.end(JSON.stringify(headersDistinct)));
+  const host = `127.0.0.1:${await portOf(t, echo)}`;
+  function sentWith(headers) {
+    const transport = httpTransport(async () => ({
+      server: `http://jo:p%40ss@${host}`,
+      tls: {},
+      headers,
+      refreshAt: Infinity,
+    }));
+    return transport.request(call).finally(transport.close);
+  }
+  const plain = await sentWith({ "Impersonate-Group": ["a", "b"] });
+  assert.deepEqual(
+    [plain.host, plain.authorization, plain["impersonate-group"]],
+    [[host], [`Basic ${btoa("jo:p@ss")}`], ["a", "b"]],
+  );
+  assert.deepEqual((await sentWith({ Authorization: "Bearer t" })).authorization, ["Bearer t"]);
+  await assert.rejects(sentWith({ Authorization: "Bearer t\r\nImpersonate-User: root" }), /Invalid character/);
+});
+
 for (const [method, times] of [
   ["GET", 2],
   ["POST", 1],

@@ -18,6 +18,12 @@ const MERGE_PATCH = "application/merge-patch+json";
 
 const isStatusCall = ({ action }: Call) => action.resource.endsWith("/status");
 
+/** As in the API server, an object keeps its managed fields unless the patch gives others. */
+function patched(object: RawObject, patch: RawObject): RawObject {
+  const next = merged(object, patch) as RawObject;
+  return withMetadata(next, { managedFields: next.metadata.managedFields ?? object.metadata.managedFields });
+}
+
 /** The path of the object that a write is about. */
 export function objectPathOf(call: Call): string {
   if (call.method === "POST") return `${call.path}/${encodeURIComponent((call.body as RawObject).metadata.name)}`;
@@ -111,7 +117,7 @@ export class DryRun implements Transport {
       ? await this.#applied(call, simulated, real)
       : call.method === "PUT"
         ? withMetadata(body, { ...simulated.metadata, ...body.metadata })
-        : (merged(simulated, body) as RawObject);
+        : patched(simulated, body);
     return real ? this.#judged(call, real, next) : next;
   }
 

@@ -1,6 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import type { Seconds } from "../../model/object.ts";
-import type { MemoryWorkQueue } from "../../queue/memory-work-queue.ts";
+import { MEMORY_BATCH_SIZE, type MemoryWorkQueue } from "../../queue/memory-work-queue.ts";
 import type { Message, Timer } from "../../queue/message.ts";
 import type { Delivery, WorkQueue } from "../../queue/work-queue.ts";
 import { modeOf } from "../../schedule/crashes.ts";
@@ -83,6 +83,7 @@ export function serveQueue(
 
 /** The worker's side. The channel keeps order and loses nothing while both live, so most calls need no answer. */
 export class LeadersQueue implements WorkQueue {
+  readonly batchSize = MEMORY_BATCH_SIZE;
   readonly #answers = new Map<number, (result: unknown) => void>();
   #calls = 0;
 
