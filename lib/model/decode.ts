@@ -1,3 +1,4 @@
+import { deepCopy } from "./json.ts";
 import type { Draft, Fault, Kind, KindDefinition, Submission } from "./kind.ts";
 import type { Metadata, RawObject } from "./object.ts";
 import { examine, faultAt } from "./schema/explain.ts";
@@ -73,7 +74,7 @@ export function decode(
     annotations: annotations && { ...annotations },
   };
   // zod hands out free-form values and the insides of defaults by reference, and `defaults` writes in place.
-  const draft = { metadata, spec: structuredClone(output) };
+  const draft = { metadata, spec: deepCopy(output) };
   definition.defaults?.(draft, submission);
   // Rules that read are left to admission: a change to another object must not make a running one invalid.
   if (!definition.reads?.length)

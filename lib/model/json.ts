@@ -29,6 +29,17 @@ export function stringifyJson(value: unknown): string {
   }
 }
 
+/** Like structuredClone, and several times faster for the plain objects and arrays of JSON. */
+export function deepCopy<T>(value: T): T {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(deepCopy) as T;
+  if (Object.getPrototypeOf(value) !== Object.prototype) return structuredClone(value);
+  // The spread defines each field first, so that one named __proto__ stays a field.
+  const copy = { ...value };
+  for (const field in copy) if (typeof copy[field] === "object") copy[field] = deepCopy(copy[field]);
+  return copy;
+}
+
 /** The merge patch that gives `current` the fields of `wanted`, or undefined if it has them. Other fields stay. */
 export function mergePatchFor(current: JsonObject, wanted: JsonObject): JsonObject | undefined {
   const changes = Object.entries(wanted).flatMap(([field, given]): [string, unknown][] => {

@@ -1,6 +1,7 @@
 import { deriveReady } from "../model/conditions.ts";
 import { needsFinalizer } from "../model/controller.ts";
 import { decode, present } from "../model/decode.ts";
+import { deepCopy } from "../model/json.ts";
 import type { Labels, RawObject } from "../model/object.ts";
 import type { Outcome } from "../model/outcome.ts";
 import { isSelected } from "../model/selector.ts";
@@ -54,8 +55,8 @@ function runHook({ run, findings, leftovers }: Parts, code: (hook: Hook) => unkn
 function copyOf(object: RawObject): RawObject {
   return {
     ...object,
-    metadata: structuredClone(object.metadata),
-    ...(object.status && { status: structuredClone(object.status) }),
+    metadata: deepCopy(object.metadata),
+    ...(object.status && { status: deepCopy(object.status) }),
   };
 }
 
