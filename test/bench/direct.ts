@@ -1,4 +1,4 @@
-// The limit for any design without a cache: list the keys, then GET and PATCH each, 40 at a time.
+// The plainest controller without a cache: list the keys, then GET and PATCH each, 40 at a time.
 import { credentialsFrom } from "../../lib/hosts/settings/cluster-access.ts";
 import { Client } from "../../lib/kube/client.ts";
 import { httpTransport } from "../../lib/kube/transport.ts";

@@ -6,7 +6,7 @@ import { benchmarkEvents } from "./events.ts";
 import { levelset, standalone } from "./levelset.ts";
 import { round } from "./measures.ts";
 import * as peers from "./peers.ts";
-import { memory, race, readAndChild, scale, scaleOut } from "./races.ts";
+import { memory, race, readAndChild, scale, scaleOut, shortRace } from "./races.ts";
 import { benchmarkTopics } from "./topics.ts";
 
 const COUNT = 10_000;
@@ -28,6 +28,11 @@ const quickParts = {
 };
 const parts = {
   ...quickParts,
+  standalone: async () =>
+    shortRace(
+      { controllerRuntime: await peers.controllerRuntime(), standalone },
+      { count: COUNT, rounds: Number(rounds) },
+    ),
   events: benchmarkEvents,
   topics: benchmarkTopics,
   scale: () => scale([1000, 10_000, 100_000]),
@@ -49,6 +54,7 @@ for (const name of chosen) {
 const ratio = (ours, theirs) => (ours === undefined || theirs === undefined ? undefined : round(ours / theirs));
 const drainVs = (peer) => ratio(figures.race?.levelset.perSecond, figures.race?.[peer].perSecond);
 const vsControllerRuntime = (part, name, figure) => ratio(part?.[name][figure], part?.controllerRuntime[figure]);
+const withStandalone = figures.standalone ?? figures.race;
 const summary = {
   drainVsDirect: drainVs("direct"),
   drainVsControllerRuntime: drainVs("controllerRuntime"),
@@ -57,8 +63,8 @@ const summary = {
   latencyVsControllerRuntime: vsControllerRuntime(figures.race, "levelset", "medianMs"),
   bystanderVsControllerRuntime: vsControllerRuntime(figures.race, "levelset", "bystanderMs"),
   childDrainVsControllerRuntime: vsControllerRuntime(figures.readAndChild, "levelset", "perSecond"),
-  standaloneDrainVsControllerRuntime: vsControllerRuntime(figures.race, "standalone", "perSecond"),
-  standaloneLatencyVsControllerRuntime: vsControllerRuntime(figures.race, "standalone", "medianMs"),
+  standaloneDrainVsControllerRuntime: vsControllerRuntime(withStandalone, "standalone", "perSecond"),
+  standaloneLatencyVsControllerRuntime: vsControllerRuntime(withStandalone, "standalone", "medianMs"),
   memoryVsControllerRuntime: ratio(figures.memory?.relay.growthMb, figures.memory?.controllerRuntime.growthMb),
   coldStartVsClientNode: ratio(figures.coldStart?.reconcileMs, figures.coldStart?.clientNodeMs),
   scaleOut4: ratio(figures.scaleOut?.fourWorkers.perSecond, figures.scaleOut?.oneWorker.perSecond),

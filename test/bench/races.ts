@@ -8,32 +8,45 @@ import { direct } from "./peers.ts";
 const LATENCY_SAMPLES = 250;
 const HAVE_BYSTANDERS = ["levelset", "controllerRuntime"];
 
-/** Every contender in turn, on the same backlog in the same API server. */
-export function race(contenders, { count, rounds, limitSeconds }) {
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/** Every contender in turn, on the same backlog. Each gets the figures of its median drain, and its median latency. */
+async function takeTurns(arena, widgets, contenders, { count, rounds, limitSeconds }) {
+  await widgets.grow(count);
+  // This warms the API server up, and leaves every object with a status, as each later turn does.
+  await during(arena, widgets, direct, (running) => drain(arena, widgets, running));
+  const turns = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
+  for (const [name, contender] of Array.from({ length: rounds }, () => Object.entries(contenders)).flat()) {
+    await widgets.unsettle();
+    const figures = await during(arena, widgets, contender, async (running) => {
+      const drained = await drain(arena, widgets, running, limitSeconds);
+      const megabytes = round(Object.values(running.pids).reduce((sum, pid) => sum + usageOf(pid).megabytes, 0));
+      const canFollow = name !== "direct" && drained.settled === count;
+      return { ...drained, megabytes, ...(canFollow && (await latency(widgets, LATENCY_SAMPLES))) };
+    });
+    console.error(`  ${name}: ${figures.perSecond} objects/s`);
+    turns[name].push(figures);
+  }
+  const summaries = Object.entries(turns).map(([name, own]) => {
+    const all = (figure) => own.flatMap((turn) => turn[figure] ?? []);
+    const middle = own.find(({ perSecond }) => perSecond === median(all("perSecond")));
+    const latencies = { medianMs: median(all("medianMs")), p99Ms: median(all("p99Ms")) };
+    return [name, { ...middle, ...latencies, rounds: all("perSecond"), roundsMs: all("medianMs") }];
+  });
+  return Object.fromEntries(summaries);
+}
+
+/** Only the drain and the latency, so that a few contenders can have many rounds. */
+export function shortRace(contenders, options) {
+  return withArena((arena) => takeTurns(arena, new Population(arena, Widget), contenders, options));
+}
+
+export function race(contenders, options) {
   return withArena(async (arena) => {
     const widgets = new Population(arena, Widget);
-    await widgets.grow(count);
-    // This warms the API server up, and leaves every object with a status, as each later turn does.
-    await during(arena, widgets, direct, (running) => drain(arena, widgets, running));
-    const turns = [];
-    for (const [name, contender] of Array.from({ length: rounds }, () => Object.entries(contenders)).flat()) {
-      await widgets.unsettle();
-      const figures = await during(arena, widgets, contender, async (running) => {
-        const drained = await drain(arena, widgets, running, limitSeconds);
-        const megabytes = round(Object.values(running.pids).reduce((sum, pid) => sum + usageOf(pid).megabytes, 0));
-        const canFollow = name !== "direct" && drained.settled === count;
-        return { ...drained, megabytes, ...(canFollow && (await latency(widgets, LATENCY_SAMPLES))) };
-      });
-      console.error(`  ${name}: ${figures.perSecond} objects/s`);
-      turns.push({ name, figures });
-    }
+    const figures = await takeTurns(arena, widgets, contenders, options);
     const atDefaultRate = levelset({ env: { LEVELSET_SWEEP_RATE: "" } });
     const duringSweep = await during(arena, widgets, atDefaultRate, () => latency(widgets, LATENCY_SAMPLES));
-    const medians = [...Map.groupBy(turns, ({ name }) => name)].map(([name, own]) => {
-      const sorted = own.map(({ figures }) => figures).sort((a, b) => a.perSecond - b.perSecond);
-      return [name, { ...sorted[Math.floor(sorted.length / 2)], rounds: own.map(({ figures }) => figures.perSecond) }];
-    });
-    const figures = Object.fromEntries(medians);
     for (const [name, waits] of await withBystanders(arena, widgets, contenders)) Object.assign(figures[name], waits);
     return { ...figures, duringSweep };
   });
