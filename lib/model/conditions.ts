@@ -64,7 +64,7 @@ export function mergeConditions(
   { now, generation }: { now: number; generation: number | undefined },
 ): Condition[] {
   const merged = new Map(existing.map((condition) => [condition.type, condition]));
-  const timestamp = new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
+  const timestamp = () => new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
   for (const [type, verdict] of verdicts) {
     if (!verdict) {
       merged.delete(type);
@@ -77,7 +77,7 @@ export function mergeConditions(
       // metav1.Condition requires both, and takes an empty message.
       reason: validReason(verdict.reason) ?? defaultReason(type, verdict),
       message: truncate(verdict.message ?? "", MESSAGE_LIMIT),
-      lastTransitionTime: (old?.status === verdict.status && old.lastTransitionTime) || timestamp,
+      lastTransitionTime: (old?.status === verdict.status && old.lastTransitionTime) || timestamp(),
       ...(generation !== undefined && { observedGeneration: generation }),
     });
   }

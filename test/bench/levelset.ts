@@ -1,10 +1,11 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { startProcess } from "levelset/testing";
 import { prepareStack } from "../../lib/dev/stack.ts";
 import { superviseHost } from "../../lib/dev/supervisor.ts";
+import { credentialsFrom } from "../../lib/hosts/settings/cluster-access.ts";
 import { RELAY_NODE_FLAGS } from "../../lib/manifests/workloads.ts";
 import { Lease } from "../../lib/model/builtins.ts";
 import { bundled } from "./arena.ts";
@@ -50,17 +51,32 @@ export function levelset({ workers = 1, env = {} } = {}) {
   };
 }
 
+/** Writes a ServiceAccount's files as the kubelet would, and gives the variables that lead to them. */
+async function mountAccount(admin, namespace, account, dir) {
+  const path = join(dir, `${account}.kubeconfig`);
+  await admin.writeAccountKubeconfig(namespace, account, path);
+  const { server, tls, headers } = await credentialsFrom({ KUBECONFIG: path })();
+  writeFileSync(join(dir, "token"), headers.Authorization.replace("Bearer ", ""));
+  writeFileSync(join(dir, "ca.crt"), tls.ca);
+  const { hostname, port } = new URL(server);
+  return {
+    KUBECONFIG: "",
+    KUBERNETES_SERVICE_HOST: hostname,
+    KUBERNETES_SERVICE_PORT: port,
+    LEVELSET_SERVICE_ACCOUNT_DIR: dir,
+  };
+}
+
 /** One standalone replica, as its pod would run: `serve` with its worker, and no emulator. */
 export async function standalone({ admin, dir, logFor }) {
   const placement = { namespace: "bench-system", standalone: true };
-  const KUBECONFIG = join(dir, "standalone.kubeconfig");
   await admin.install(operator, placement, { keepCrds: true });
-  await admin.writeAccountKubeconfig(placement.namespace, "bench-functions", KUBECONFIG);
+  const inPod = await mountAccount(admin, placement.namespace, "bench-functions", dir);
   // Released, as by a clean stop. A deleted Lease would be waited for.
   const metadata = { namespace: placement.namespace, name: "bench-leader" };
   await admin.client.apply(Lease, { metadata, spec: { holderIdentity: "" } });
   const entry = await bundled({ dir }, "serve");
-  const env = { ...UNLIMITED, KUBECONFIG, LEVELSET_STANDALONE: "true", LEVELSET_PORT: "0" };
+  const env = { ...UNLIMITED, ...inPod, LEVELSET_STANDALONE: "true", LEVELSET_PORT: "0" };
   const startedAt = performance.now();
   const replica = startProcess(process.execPath, [...PROFILING, entry], { env, log: logFor("standalone") });
   const children = () => readFileSync(`/proc/${replica.pid}/task/${replica.pid}/children`, "utf8").trim().split(" ");

@@ -6,7 +6,7 @@ import { benchmarkEvents } from "./events.ts";
 import { levelset, standalone } from "./levelset.ts";
 import { round } from "./measures.ts";
 import * as peers from "./peers.ts";
-import { memory, race, readAndChild, scale, scaleOut, shortRace } from "./races.ts";
+import { latencyRace, memory, race, readAndChild, scale, scaleOut, shortRace } from "./races.ts";
 import { benchmarkTopics } from "./topics.ts";
 
 const COUNT = 10_000;
@@ -18,6 +18,8 @@ async function contenders() {
   return { direct: peers.direct, levelset: levelset(), controllerRuntime, standalone, kopf, pepr };
 }
 
+const standalonePair = async () => ({ controllerRuntime: await peers.controllerRuntime(), standalone });
+
 const quickParts = {
   race: async () => race(await contenders(), { count: COUNT, rounds: Number(rounds), limitSeconds: quick ? 60 : 300 }),
   memory: async () => memory(await peers.controllerRuntime(), COUNT),
@@ -28,11 +30,8 @@ const quickParts = {
 };
 const parts = {
   ...quickParts,
-  standalone: async () =>
-    shortRace(
-      { controllerRuntime: await peers.controllerRuntime(), standalone },
-      { count: COUNT, rounds: Number(rounds) },
-    ),
+  standalone: async () => shortRace(await standalonePair(), { count: COUNT, rounds: Number(rounds) }),
+  standaloneLatency: async () => latencyRace(await standalonePair(), { count: COUNT, rounds: Number(rounds) }),
   events: benchmarkEvents,
   topics: benchmarkTopics,
   scale: () => scale([1000, 10_000, 100_000]),
@@ -64,7 +63,11 @@ const summary = {
   bystanderVsControllerRuntime: vsControllerRuntime(figures.race, "levelset", "bystanderMs"),
   childDrainVsControllerRuntime: vsControllerRuntime(figures.readAndChild, "levelset", "perSecond"),
   standaloneDrainVsControllerRuntime: vsControllerRuntime(withStandalone, "standalone", "perSecond"),
-  standaloneLatencyVsControllerRuntime: vsControllerRuntime(withStandalone, "standalone", "medianMs"),
+  standaloneLatencyVsControllerRuntime: vsControllerRuntime(
+    figures.standaloneLatency ?? withStandalone,
+    "standalone",
+    "medianMs",
+  ),
   memoryVsControllerRuntime: ratio(figures.memory?.relay.growthMb, figures.memory?.controllerRuntime.growthMb),
   coldStartVsClientNode: ratio(figures.coldStart?.reconcileMs, figures.coldStart?.clientNodeMs),
   scaleOut4: ratio(figures.scaleOut?.fourWorkers.perSecond, figures.scaleOut?.oneWorker.perSecond),

@@ -5,6 +5,8 @@ import { machineTimes, serverCounters, usageOf } from "./arena.ts";
 export const round = (value) => Number(value.toPrecision(3));
 const STALLED_MS = 10_000;
 const FIRST_WITHIN_MS = 120_000;
+const CHANGES_IN_A_TURN = 25;
+const WARM_UP_CHANGES = 50;
 
 /** Runs one contender for as long as `use` takes. */
 export async function during(arena, population, contender, use) {
@@ -57,17 +59,29 @@ export async function drain(arena, { names, settledAt }, running, limitSeconds =
   };
 }
 
-/** Milliseconds from the start of a change to the watch event with its status, one change at a time. */
-export async function latency(population, samples) {
-  const times = [];
-  for (const name of population.names.slice(-samples)) {
-    times.push((await population.change(name)).settled);
-    await sleep(10);
+/**
+ * For each population, the milliseconds from the start of a change to the watch event with its status, one change at a
+ * time. The populations take turns, so that a slow spell of the machine hits them alike.
+ */
+export async function latencies(populations, samples) {
+  const times = populations.map(() => []);
+  for (let done = 0; done < samples; done += CHANGES_IN_A_TURN) {
+    for (const [index, population] of populations.entries()) {
+      for (const name of population.names.slice(-samples).slice(done, done + CHANGES_IN_A_TURN)) {
+        times[index].push((await population.change(name)).settled);
+        await sleep(10);
+      }
+    }
   }
-  // The first fifth warms the code up.
-  const sorted = times.slice(samples / 5).sort((a, b) => a - b);
-  const at = (share) => round(sorted[Math.ceil(share * sorted.length) - 1]);
-  return { medianMs: at(0.5), p99Ms: at(0.99) };
+  return times.map((own) => {
+    const sorted = own.slice(WARM_UP_CHANGES).sort((a, b) => a - b);
+    const at = (share) => round(sorted[Math.ceil(share * sorted.length) - 1]);
+    return { medianMs: at(0.5), p99Ms: at(0.99) };
+  });
+}
+
+export async function latency(population, samples) {
+  return (await latencies([population], samples))[0];
 }
 
 /**

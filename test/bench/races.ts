@@ -1,11 +1,12 @@
 import { Namespace, Secret } from "levelset";
 import { NAMESPACE, Population, usageOf, withArena } from "./arena.ts";
 import { levelset } from "./levelset.ts";
-import { bystanderWait, drain, drainUntilQuiet, during, latency, restingMemory, round } from "./measures.ts";
+import { bystanderWait, drain, drainUntilQuiet, during, latencies, latency, restingMemory, round } from "./measures.ts";
 import { Gadget, Widget } from "./operator.ts";
 import { direct } from "./peers.ts";
 
 const LATENCY_SAMPLES = 250;
+const SIDE_BY_SIDE_SAMPLES = 1000;
 const HAVE_BYSTANDERS = ["levelset", "controllerRuntime"];
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -39,6 +40,35 @@ async function takeTurns(arena, widgets, contenders, { count, rounds, limitSecon
 /** Only the drain and the latency, so that a few contenders can have many rounds. */
 export function shortRace(contenders, options) {
   return withArena((arena) => takeTurns(arena, new Population(arena, Widget), contenders, options));
+}
+
+/** Latency with all contenders up at once, each on an API server of its own, where it has drained a backlog. */
+function latenciesSideBySide([contender, ...others], count, populations = []) {
+  if (!contender) return latencies(populations, SIDE_BY_SIDE_SAMPLES);
+  return withArena(async (arena) => {
+    const widgets = new Population(arena, Widget);
+    await widgets.grow(count);
+    return during(arena, widgets, contender, async (running) => {
+      await drain(arena, widgets, running);
+      return latenciesSideBySide(others, count, [...populations, widgets]);
+    });
+  });
+}
+
+/** Each contender's median over the rounds. The order in which they start is reversed in every other round. */
+export async function latencyRace(contenders, { count, rounds }) {
+  const names = Object.keys(contenders);
+  const medians = Object.fromEntries(names.map((name) => [name, []]));
+  for (let each = 0; each < rounds; each++, names.reverse()) {
+    const figures = await latenciesSideBySide(
+      names.map((name) => contenders[name]),
+      count,
+    );
+    for (const [index, name] of names.entries()) medians[name].push(figures[index].medianMs);
+  }
+  return Object.fromEntries(
+    Object.entries(medians).map(([name, roundsMs]) => [name, { medianMs: median(roundsMs), roundsMs }]),
+  );
 }
 
 export function race(contenders, options) {
