@@ -61,7 +61,7 @@ export function simulatePods(kubeconfig: string, signal: AbortSignal): void {
   async function start({ name, namespace }: Partial<Metadata> & { name: string }): Promise<void> {
     try {
       const pod = await client.get(Pod, { name, namespace });
-      if (pod) await update(client, Pod, pod, change, "status");
+      if (pod) await update(client, Pod, pod, change, { subresource: "status" });
     } catch {
       // The API server may be restarting.
       if (!signal.aborted) setTimeout(start, RETRY_MS, { name, namespace }).unref();

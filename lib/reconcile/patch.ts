@@ -45,7 +45,7 @@ export async function patchStatus(run: Run, reads: Reads, kind: Kind, name: stri
     const { generation } = (live.metadata.uid === run.object.metadata.uid ? run.object : live).metadata;
     return wanted && statusPatchFor(live.status ?? {}, wanted, { now: nowOf(run), generation });
   };
-  const latest = await update(run.client, kind, seen, patchFor, "status").catch((error: unknown) => {
+  const latest = await update(run.client, kind, seen, patchFor, { subresource: "status" }).catch((error: unknown) => {
     if (!isRefusal(error) && !hasCode(error, 404)) throw error;
     const cause = error.code === 404 ? "its kind has no status subresource" : error.detail;
     return haltRefused("PatchRefused", `The API server refused the status of ${kind.kind} ${name}: ${cause}`);

@@ -23,17 +23,11 @@ export class Self {
     if (!this.#live) return false;
     const { controller, object, request } = this.#run;
     const isSame = (other: RawObject | undefined) => other?.metadata.uid === object.metadata.uid;
-    let sent: { at: number; on: string } | undefined;
-    const changeSame = (live: RawObject) => {
-      const patch = isSame(live) ? change(live) : undefined;
-      sent = patch && { at: performance.now(), on: live.metadata.resourceVersion };
-      return patch;
-    };
-    const latest = await update(client, controller.kind, this.#live, changeSame, subresource);
-    const resourceVersion = latest?.metadata.resourceVersion;
-    if (sent && resourceVersion && resourceVersion !== sent.on) {
-      request.watchCache?.noteWrite(controller.kind, { sentAt: sent.at, resourceVersion });
-    }
+    const changeSame = (live: RawObject) => (isSame(live) ? change(live) : undefined);
+    const latest = await update(client, controller.kind, this.#live, changeSame, {
+      subresource,
+      onWrite: (write) => request.watchCache?.noteWrite(controller.kind, write),
+    });
     this.#live = isSame(latest) ? latest : undefined;
     return this.#live !== undefined;
   }

@@ -1,5 +1,6 @@
 import type { Address, Client } from "../kube/client.ts";
 import { hasCode } from "../kube/errors.ts";
+import type { Write } from "../kube/update.ts";
 import type { Resource } from "../model/kind.ts";
 import type { RawObject } from "../model/object.ts";
 
@@ -11,22 +12,16 @@ const MOST_WRITES = 100;
 const SLOW_MS = 500;
 const AVOID_FOR_MS = 60_000;
 
-interface Write {
-  sentAt: number;
-  resourceVersion: string;
-}
-
 /**
- * Reads objects from the API server's watch cache, which spares etcd, where that is as fresh as a plain GET. A write gets
- * a higher resource version than all that was stored before it was sent. So a read that is no older than that version
- * sees every earlier change to objects of its kind. Times are by `performance.now`.
+ * Reads objects from the API server's watch cache, which spares etcd, where that is as fresh as a GET begun at a given
+ * time. A write gets a higher resource version than all that was stored before it was sent. So a read that is no older
+ * than that version sees every earlier change to objects of its kind. Times are by `performance.now`.
  */
 export class WatchCache {
   /** For each kind, in the order of `sentAt`. */
   readonly #writes = new Map<Resource, Write[]>();
   #avoidUntil = -Infinity;
 
-  /** Only for a write that changed its object. One that changed nothing returns an old version. */
   noteWrite(resource: Resource, write: Write): void {
     const writes = this.#writes.get(resource) ?? [];
     if (write.sentAt < (writes.at(-1)?.sentAt ?? -Infinity) + WRITE_EVERY_MS) return;
@@ -36,8 +31,9 @@ export class WatchCache {
   /** Gets an object with every change that was made before `since`. */
   async get(client: Client, resource: Resource, at: Address, since: number): Promise<RawObject | undefined> {
     const began = performance.now();
-    // The earliest, since the cache has most likely reached it.
-    const write = this.#writes.get(resource)?.find(({ sentAt }) => sentAt >= since);
+    const writes = this.#writes.get(resource) ?? [];
+    // The earliest since then, which the cache has most likely reached.
+    const write = writes[writes.findLastIndex(({ sentAt }) => sentAt < since) + 1];
     if (!write || began < this.#avoidUntil) return client.get(resource, at);
     try {
       const object = await client.get(resource, at, { notOlderThan: write.resourceVersion });

@@ -73,7 +73,7 @@ async function migrateKind(session: Session, kind: Resource): Promise<Migration>
   };
   const isDone = failed.length === 0;
   if (isDone && formerVersionsOf(crd).length > 0)
-    await update(session.client, CustomResourceDefinition, crd as RawObject, trim, "status");
+    await update(session.client, CustomResourceDefinition, crd as RawObject, trim, { subresource: "status" });
   const amount = (result: string) => results.filter((each) => each.result === result).length;
   return {
     ...{ crd: crd.metadata.name, version, rewritten: amount("rewritten"), unchanged: amount("unchanged"), failed },
