@@ -18,9 +18,13 @@ export class Fetches {
     this.#edits = [{ lane, at: now }, ...this.#edits.filter((each) => each.lane !== lane)].slice(0, 2);
   }
 
-  admits({ lane }: Task, now: number): boolean {
-    const isFull = (this.#keys.get(lane)?.size ?? 0) >= MOST_FETCHES;
-    return !isFull || !this.#edits.some((edit) => edit.lane !== lane && now - edit.at < IN_USE_MS);
+  /** Whether another lane is in use. */
+  isLimited({ lane }: Task, now: number): boolean {
+    return this.#edits.some((edit) => edit.lane !== lane && now - edit.at < IN_USE_MS);
+  }
+
+  admits(task: Task, now: number): boolean {
+    return (this.#keys.get(task.lane)?.size ?? 0) < MOST_FETCHES || !this.isLimited(task, now);
   }
 
   begin({ lane, key }: Task): void {

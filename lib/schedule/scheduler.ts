@@ -112,6 +112,11 @@ export class Scheduler {
     return { start, refused: this.#waiting.takeUpTo(now - LONGEST_WAIT_MS) };
   }
 
+  /** Whether its lane must leave room in the API server for another. */
+  isYielding(task: Task, now: number): boolean {
+    return this.#fetches.isLimited(task, now);
+  }
+
   /** The run has its object. True if another run may have waited for that. */
   fetched(task: Task): boolean {
     return this.#fetches.end(task);

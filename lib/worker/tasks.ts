@@ -53,7 +53,7 @@ export interface RunOptions {
   isShared?: boolean;
   /** By `performance.now`. */
   receivedAt?: number;
-  watchCache?: WatchCache;
+  watchCache?: WatchCache | undefined;
   onFetched?(): void;
 }
 

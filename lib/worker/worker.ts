@@ -189,12 +189,14 @@ export class Worker {
 
   async #runHere(task: Task, expiresAt: number, mode: Mode): Promise<boolean> {
     this.#setExpiry(task, expiresAt);
+    // A cached read is too quick to hold a backlog back, whose writes would then crowd the API server.
+    const isYielding = this.#scheduler.isYielding(task, this.#runtime.now());
     const report = await runMessage(this.#runtime, task.message, {
       requestId: randomUUID(),
       crashed: mode === "crashed",
       isShared: mode === "shared",
       receivedAt: this.#receivedAt.get(task),
-      watchCache: this.#watchCache,
+      watchCache: isYielding ? undefined : this.#watchCache,
       onFetched: () => this.#scheduler.fetched(task) && this.#decide(),
     });
     const mustRetire = report.hung && this.#supervision !== undefined;

@@ -375,6 +375,24 @@ describe("runs whose calls are interfered with", () => {
     for (const each of await cluster.list(Reader, ns)) assert.equal(conditionOf(each, "Ready").status, "True");
   });
 
+  test("a backlog does not read from the watch cache after an edit in another lane", async () => {
+    const [ns, other] = [await readersIn("a", "b", "c"), await readersIn("a")];
+    const asked = [];
+    const functions = connect(notingReads(asked), readers, running);
+    const queue = new MemoryWorkQueue();
+    const messageFor = (namespace, name, cause) => ({
+      key: { controller: reader.name, namespace, name },
+      attempt: 0,
+      cause,
+    });
+    await queue.add([messageFor(other, "a", "edit"), ...["a", "b", "c"].map((name) => messageFor(ns, name, "resync"))]);
+    // The clock stands, so that the edit stays recent on a slow machine.
+    const now = Date.now();
+    const worker = new Worker({ ...functions, queue, now: () => now }, 2);
+    await until("the backlog to drain", () => queue.size === 0).finally(() => worker.stop());
+    assert.deepEqual(asked, [undefined, undefined, undefined, undefined]);
+  });
+
   test("a write that was sent before a message came does not make the watch cache fresh for it", async () => {
     const ns = await readersIn("a", "b");
     const [asked, watchCache] = [[], new WatchCache()];
