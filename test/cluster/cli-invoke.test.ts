@@ -4,7 +4,9 @@ import { createServer } from "node:http";
 import { after, describe, test } from "node:test";
 import { ConfigMap, Deployment, Secret } from "levelset";
 import { startCluster } from "levelset/testing";
+import { DryRun } from "../../lib/cli/invoke/dry-run.ts";
 import { Client } from "../../lib/kube/client.ts";
+import { update } from "../../lib/kube/update.ts";
 import { Event, Lease } from "../../lib/model/builtins.ts";
 import { cliFor, PROJECT } from "../support/cli.ts";
 import hosting, { Database, Hook, Site } from "../support/hosting/functions/operator.ts";
@@ -62,6 +64,18 @@ describe("invoke", { concurrency: 3 }, () => {
     const finalized = await previewThenRun("db/main", ns);
     assert.match(actionsOf(finalized).join(), /^delete Lease\/hosting-claim-\w+,update Database\/main$/);
     assert.equal(finalized.gone, true);
+  });
+
+  test("in a dry run, a second write of status leaves an object its managed fields", async () => {
+    const ns = await cluster.namespace();
+    const created = await cluster.apply(Database, "main", ns, { spec: {} });
+    const client = new Client(new DryRun(cluster.admin.transport, ns), "test");
+    const write = (seen, id) => update(client, Database, seen, () => ({ status: { id } }), { subresource: "status" });
+    const first = await write(created, "one");
+    const second = await write(first, "two");
+    assert.equal(second.status.id, "two");
+    assert.ok(first.metadata.managedFields.length > 0);
+    assert.deepEqual(second.metadata.managedFields, first.metadata.managedFields);
   });
 
   test("a dry run shows what adoption removes and keeps, and then a re-creation and a pruning", async () => {
