@@ -208,6 +208,7 @@ export function nextReadSet(
   reads: readonly Read[],
   memo?: JsonObject,
 ): string | undefined {
+  // The usual case, which need not measure the other annotations.
   if (reads.length === 0 && !memo) return undefined;
   const { uid, resourceVersion, annotations = {} } = live;
   const others = Object.entries(annotations).filter(([name]) => name !== key);

@@ -1,7 +1,7 @@
 import { ApiError, hasCode, unless } from "../kube/errors.ts";
 import type { ApplyOptions, ChildOptions } from "../model/context.ts";
 import { present } from "../model/decode.ts";
-import { mergePatchFor } from "../model/json.ts";
+import { deepCopy, mergePatchFor } from "../model/json.ts";
 import { type Desired, type Kind, kindId } from "../model/kind.ts";
 import { isObjectName } from "../model/names.ts";
 import { controllerOf, type ManagedFields, type RawObject } from "../model/object.ts";
@@ -120,7 +120,7 @@ export class Children {
 
   async #update(kind: Kind, desired: Desired<Kind>, options: ApplyOptions<Kind>, live: RawObject, at: Address) {
     const { client, names, secrets, log } = this.#run;
-    const fitted = options.adapt?.(desired, present(kind, structuredClone(live))) ?? desired;
+    const fitted = options.adapt?.(desired, present(kind, deepCopy(live))) ?? desired;
     secrets.notice(kind, fitted);
     const stamped = this.#stamp(kind, fitted, options, at);
     if (isUpToDate(stamped, live, names.fieldManager)) return live;

@@ -2,6 +2,7 @@ import { hasCode } from "../kube/errors.ts";
 import { update } from "../kube/update.ts";
 import type { Where } from "../model/context.ts";
 import { present } from "../model/decode.ts";
+import { deepCopy } from "../model/json.ts";
 import type { Kind } from "../model/kind.ts";
 import type { RawObject } from "../model/object.ts";
 import { statusPatchFor } from "../model/status-patch.ts";
@@ -40,7 +41,7 @@ export async function patchStatus(run: Run, reads: Reads, kind: Kind, name: stri
   const { object: seen, read } = await reads.raw(kind, name, where);
   if (!seen || !read) return undefined;
   const patchFor = (live: RawObject) => {
-    const wanted = change(present(kind, structuredClone(live)));
+    const wanted = change(present(kind, deepCopy(live)));
     // What a controller says of its own object follows from the spec that the run began with.
     const { generation } = (live.metadata.uid === run.object.metadata.uid ? run.object : live).metadata;
     return wanted && statusPatchFor(live.status ?? {}, wanted, { now: nowOf(run), generation });

@@ -1,5 +1,6 @@
 import { addAbortListener } from "node:events";
 import type { Address, Client } from "../kube/client.ts";
+import { deepCopy } from "../model/json.ts";
 import type { Kind } from "../model/kind.ts";
 import type { RawObject } from "../model/object.ts";
 import type { Run } from "./run.ts";
@@ -30,14 +31,14 @@ export async function sharedGet(run: Run, kind: Kind, at: Address, since: number
     other.joiners++;
     const answer = other.answer.catch(() => undefined);
     // Its failure is its own, and an absence that is older than our object could be a false alarm.
-    return structuredClone(await untilAborted(answer, run.signal)) ?? run.client.get(kind, at);
+    return deepCopy(await untilAborted(answer, run.signal)) ?? run.client.get(kind, at);
   }
   const flight = { began: performance.now(), answer: run.client.get(kind, at), joiners: 0 };
   flights.set(id, flight);
   try {
     const object = await flight.answer;
     // A controller may edit what it gets.
-    return flight.joiners > 0 ? structuredClone(object) : object;
+    return flight.joiners > 0 ? deepCopy(object) : object;
   } finally {
     if (flights.get(id) === flight) flights.delete(id);
   }
