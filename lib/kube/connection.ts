@@ -48,10 +48,15 @@ export function proxyFor(url: URL, env: Environment): string | undefined {
   return address;
 }
 
+/** Node names a pool by all of its options, three times for each call. This agent has only one pool. */
+class OneServerAgent extends https.Agent {
+  override getName = () => "server";
+}
+
 export function poolFor(url: URL, { tls: { ca, cert, key, ...checks } }: Connection, env: Environment): http.Agent {
   if (url.protocol !== "https:") return new http.Agent({ keepAlive: true });
   const proxy = proxyFor(url, env);
-  return new https.Agent({
+  return new OneServerAgent({
     ...checks,
     // Given the certificates themselves, the agent would parse them for each connection and hash them for each call.
     secureContext: createSecureContext({ ca, cert, key }),

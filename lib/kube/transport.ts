@@ -82,7 +82,8 @@ function rawHeadersOf(url: URL, auth: string | null | undefined, { headers }: Co
 }
 
 function send(session: Session, call: Call, body: string | undefined): Promise<IncomingMessage> {
-  const { url, agent, address } = session;
+  const { url, agent } = session;
+  const { protocol, hostname, port } = session.address;
   const { signal } = call;
   const given = Object.entries(call.query ?? {}).filter((entry): entry is [string, string] => entry[1] !== undefined);
   const query = given.length > 0 ? `?${new URLSearchParams(given)}` : "";
@@ -95,8 +96,8 @@ function send(session: Session, call: Call, body: string | undefined): Promise<I
   const timeoutMs = call.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
-    const options = { ...address, agent, method: call.method, path, headers };
-    const request = (address.protocol === "https:" ? https : http).request(options, resolve);
+    const options = { protocol, hostname, port, agent, method: call.method, path, headers };
+    const request = (protocol === "https:" ? https : http).request(options, resolve);
     // Node's own `signal` option adds eight listeners to each request.
     const abort = () => request.destroy(new Error("The call was aborted", { cause: signal?.reason }));
     signal?.addEventListener("abort", abort);
