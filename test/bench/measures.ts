@@ -3,6 +3,7 @@ import { until } from "levelset/testing";
 import { machineTimes, serverCounters, usageOf } from "./arena.ts";
 
 export const round = (value) => Number(value.toPrecision(3));
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const STALLED_MS = 10_000;
 const FIRST_WITHIN_MS = 120_000;
 const CHANGES_IN_A_TURN = 25;
@@ -96,8 +97,8 @@ export async function bystanderWait(backlog, bystanders) {
     waits.push(bystanders.change(name));
   }
   const edits = await Promise.all(waits);
-  const median = (part) => round(edits.map((each) => each[part]).sort((a, b) => a - b)[edits.length >> 1]);
-  return { bystanderMs: median("settled"), firstBystanderMs: round(edits[0].settled), editShownMs: median("shown") };
+  const usual = (part) => round(median(edits.map((each) => each[part])));
+  return { bystanderMs: usual("settled"), firstBystanderMs: round(edits[0].settled), editShownMs: usual("shown") };
 }
 
 /** As `drain`, but timed to the contender's last call, after which the API server hears nothing for three seconds. */

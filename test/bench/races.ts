@@ -1,15 +1,23 @@
 import { Namespace, Secret } from "levelset";
 import { NAMESPACE, Population, usageOf, withArena } from "./arena.ts";
 import { levelset } from "./levelset.ts";
-import { bystanderWait, drain, drainUntilQuiet, during, latencies, latency, restingMemory, round } from "./measures.ts";
+import {
+  bystanderWait,
+  drain,
+  drainUntilQuiet,
+  during,
+  latencies,
+  latency,
+  median,
+  restingMemory,
+  round,
+} from "./measures.ts";
 import { Gadget, Widget } from "./operator.ts";
 import { direct } from "./peers.ts";
 
 const LATENCY_SAMPLES = 250;
 const SIDE_BY_SIDE_SAMPLES = 1000;
 const HAVE_BYSTANDERS = ["levelset", "controllerRuntime"];
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Every contender in turn, on the same backlog. Each gets the figures of its median drain, and its median latency. */
 async function takeTurns(arena, widgets, contenders, { count, rounds, limitSeconds }) {
@@ -31,8 +39,8 @@ async function takeTurns(arena, widgets, contenders, { count, rounds, limitSecon
   const summaries = Object.entries(turns).map(([name, own]) => {
     const all = (figure) => own.flatMap((turn) => turn[figure] ?? []);
     const middle = own.find(({ perSecond }) => perSecond === median(all("perSecond")));
-    const latencies = { medianMs: median(all("medianMs")), p99Ms: median(all("p99Ms")) };
-    return [name, { ...middle, ...latencies, rounds: all("perSecond"), roundsMs: all("medianMs") }];
+    const waits = { medianMs: median(all("medianMs")), p99Ms: median(all("p99Ms")) };
+    return [name, { ...middle, ...waits, rounds: all("perSecond"), roundsMs: all("medianMs") }];
   });
   return Object.fromEntries(summaries);
 }
