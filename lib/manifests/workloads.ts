@@ -40,6 +40,18 @@ const LINGER: Seconds = 5;
  */
 export const RELAY_NODE_FLAGS = ["--optimize-for-size", "--max-opt=1", "--incremental-marking-soft-trigger=20"];
 
+/**
+ * V8 optimises a function fully only after thousands of calls, and an idle process loses some of that code again. These
+ * have it compile early, once and in small pieces. The last keeps the heap small. The worker inherits them.
+ */
+export const SERVE_NODE_FLAGS = [
+  "--no-maglev",
+  "--invocation-count-for-turbofan=150",
+  "--minimum-invocations-after-ic-update=50",
+  "--max-inlined-bytecode-size-cumulative=400",
+  "--max-semi-space-size=8",
+];
+
 export function relayFor(operator: { name: string }, { namespace, image, settings }: WorkloadOptions): Manifest {
   return deploymentOf({
     ...{ operator, component: "relay", namespace, image, replicas: 1 },
@@ -109,6 +121,7 @@ export function serveFor(operator: Operator, options: ServeOptions): Manifest[] 
     serviceAccount: identitiesOf(operator).functionsAccount,
     settings: { ...addresses, ...settings, ...tls.settings, ...(standalone && { LEVELSET_STANDALONE: "true" }) },
     secret: `${operator.name}-settings`,
+    nodeFlags: SERVE_NODE_FLAGS,
     memory: { request: "256Mi", limit: "1Gi" },
     drain: drainOf(groups, options),
     container: { lifecycle: { preStop: { sleep: { seconds: LINGER } } } },

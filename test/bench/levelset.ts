@@ -6,7 +6,7 @@ import { startProcess } from "levelset/testing";
 import { prepareStack } from "../../lib/dev/stack.ts";
 import { superviseHost } from "../../lib/dev/supervisor.ts";
 import { credentialsFrom } from "../../lib/hosts/settings/cluster-access.ts";
-import { RELAY_NODE_FLAGS } from "../../lib/manifests/workloads.ts";
+import { RELAY_NODE_FLAGS, SERVE_NODE_FLAGS } from "../../lib/manifests/workloads.ts";
 import { Lease } from "../../lib/model/builtins.ts";
 import { bundled } from "./arena.ts";
 import operator from "./operator.ts";
@@ -30,9 +30,11 @@ export function levelset({ workers = 1, env = {} } = {}) {
       keepCrds: true,
     });
     const entry = await bundled(arena, "host");
-    const host = (role, env, nodeFlags = []) =>
+    const host = (role, env, nodeFlags) =>
       superviseHost({ role, env, entry, module: "", log: arena.logFor(role), nodeFlags: [...nodeFlags, ...PROFILING] });
-    const functions = await Promise.all(Array.from({ length: workers }, () => host("functions", stack.functionsEnv)));
+    const functions = await Promise.all(
+      Array.from({ length: workers }, () => host("functions", stack.functionsEnv, SERVE_NODE_FLAGS)),
+    );
     const startedAt = performance.now();
     const relay = await host("relay", stack.relayEnv, RELAY_NODE_FLAGS);
     const workerPids = functions.map((worker, index) => [`worker${index + 1}`, worker.current().pid]);
@@ -78,7 +80,10 @@ export async function standalone({ admin, dir, logFor }) {
   const entry = await bundled({ dir }, "serve");
   const env = { ...UNLIMITED, ...inPod, LEVELSET_STANDALONE: "true", LEVELSET_PORT: "0" };
   const startedAt = performance.now();
-  const replica = startProcess(process.execPath, [...PROFILING, entry], { env, log: logFor("standalone") });
+  const replica = startProcess(process.execPath, [...SERVE_NODE_FLAGS, ...PROFILING, entry], {
+    env,
+    log: logFor("standalone"),
+  });
   const children = () => readFileSync(`/proc/${replica.pid}/task/${replica.pid}/children`, "utf8").trim().split(" ");
   const worker = () =>
     children().find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").startsWith(process.execPath));
