@@ -11,7 +11,7 @@ import { requireText } from "./arguments.ts";
 import { takeCollidingFields } from "./collisions.ts";
 import { isUpToDate } from "./drift.ts";
 import { isRefusal } from "./failure.ts";
-import { haltRefused, haltRejected, haltWaiting } from "./halt.ts";
+import { Halt, haltRefused, haltRejected, haltWaiting } from "./halt.ts";
 import type { Inventory } from "./inventory.ts";
 import {
   hasAnyOwnerLabel,
@@ -50,7 +50,10 @@ export class Children {
   apply(kind: Kind, desired: Desired<Kind>, options: ApplyOptions<Kind> = {}): Promise<RawObject> {
     // A new object's children are seldom there yet, and creating one fails harmlessly if it is.
     return this.#converge(kind, desired, { ...options, isLikelyAbsent: looksNew(this.#run) }, async (live, at) => {
-      if (live) return this.#update(kind, desired, options, await this.#takeControl(kind, live, options), at);
+      if (live) {
+        await this.#requireOwnerFor(live, options);
+        return this.#update(kind, desired, options, await this.#takeControl(kind, live, options), at);
+      }
       await this.#inventory.beforeWrite(kind, at);
       const stamped = this.#stamp(kind, desired, options, at);
       // Version "1" creates, and conflicts with anything that someone else made since our read.
@@ -68,6 +71,7 @@ export class Children {
       const ownership = ownershipOf(run, live, this.#inventory.previous).kind;
       const isOurs = ownership === "labelled" || (ownership === "inherited" && options.retain);
       if (!isOurs && !this.#adopts(kind, live, options)) return live;
+      await this.#requireOwnerFor(live, options);
       if (!isOurs) await this.#inventory.beforeWrite(kind, live.metadata);
       const { labels = {}, annotations = {} } = live.metadata;
       return this.#patchMetadata(kind, live, {
@@ -212,6 +216,14 @@ export class Children {
       (hasAnyOwnerLabel(live.metadata) && !hasOurLabel(run, live.metadata));
     if (deletionTimestamp || isAnothers || ownerReferences.length === owners.length) return undefined;
     return this.#patchMetadata(kind, live, { labels: ownerLabelOf(run), ownerReferences });
+  }
+
+  /** A child without a controller may have been orphaned since the run began. A reference to its deleted owner would destroy it. */
+  async #requireOwnerFor({ metadata }: RawObject, { retain }: ChildOptions): Promise<void> {
+    if (retain || controllerOf(metadata)) return;
+    const { client, controller, object } = this.#run;
+    const owner = (await client.get(controller.kind, object.metadata))?.metadata;
+    if (owner?.uid !== object.metadata.uid || owner.deletionTimestamp) throw new Halt({ kind: "superseded" });
   }
 
   /** The owners that a child of ours should have, or undefined if it has them. */

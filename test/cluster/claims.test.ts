@@ -294,7 +294,8 @@ describe("runs whose calls are interfered with", () => {
       const shared = await ctx.get(ConfigMap, "shared");
       ctx.setStatus({ seen: shared?.data.value });
       if (shared) shared.data.value = "edited by a careless author";
-      for (const name of annotations?.children.split(",") ?? []) await ctx.apply(ConfigMap, { metadata: { name } });
+      const write = annotations?.write ?? "apply";
+      for (const name of annotations?.children.split(",") ?? []) await ctx[write](ConfigMap, { metadata: { name } });
     },
   });
   const readers = operator({ name: "readers", controllers: [reader] });
@@ -434,6 +435,26 @@ describe("runs whose calls are interfered with", () => {
       assert.equal((await runOne(ns, name, { watchCache, receivedAt: 0 })).outcome, "done");
     assert.deepEqual(asked, [resourceVersion, undefined, undefined]);
   });
+
+  for (const write of ["apply", "ensure"]) {
+    test(`${write} does not give a child back to an owner that orphaned it during the run`, async () => {
+      const ns = await readersIn("a");
+      await cluster.patch(Reader, "a", ns, { metadata: { annotations: { children: "kept", write } } });
+      await via()(ns, "a");
+      const ownersOf = async () => (await cluster.get(ConfigMap, "kept", ns)).metadata.ownerReferences;
+      assert.equal((await ownersOf()).length, 1);
+      const runOne = via(async (call, send) => {
+        if (call.path.endsWith("/shared")) {
+          await cluster.kubectl(["delete", "reader", "a", "-n", ns, "--cascade=orphan", "--wait=false"]);
+          // As the garbage collector does, once it knows the kind.
+          await cluster.patch(ConfigMap, "kept", ns, { metadata: { ownerReferences: null } });
+        }
+        return send();
+      });
+      assert.equal((await runOne(ns, "a")).outcome, "superseded");
+      assert.equal(await ownersOf(), undefined);
+    });
+  }
 
   test("a child is pruned although the run that made it died before it could say so", async () => {
     const ns = await readersIn("a");
