@@ -1,6 +1,7 @@
 import { longestDeadline } from "../model/controller.ts";
 import type { Group } from "../model/groups.ts";
 import { defaultPortOf, type Endpoint, variableOf } from "../model/handlers.ts";
+import { STANDALONE_NODE_FLAGS } from "../model/node-flags.ts";
 import type { Seconds } from "../model/object.ts";
 import type { Operator } from "../model/operator.ts";
 import { serviceName } from "../model/webhooks.ts";
@@ -39,18 +40,6 @@ const LINGER: Seconds = 5;
  * over two thirds of its growth.
  */
 export const RELAY_NODE_FLAGS = ["--optimize-for-size", "--max-opt=1", "--incremental-marking-soft-trigger=20"];
-
-/**
- * V8 optimises a function fully only after thousands of calls, and an idle process loses some of that code again. These
- * have it compile early, once and in small pieces. The last keeps the heap small. The worker inherits them.
- */
-export const SERVE_NODE_FLAGS = [
-  "--no-maglev",
-  "--invocation-count-for-turbofan=150",
-  "--minimum-invocations-after-ic-update=50",
-  "--max-inlined-bytecode-size-cumulative=400",
-  "--max-semi-space-size=8",
-];
 
 export function relayFor(operator: { name: string }, { namespace, image, settings }: WorkloadOptions): Manifest {
   return deploymentOf({
@@ -121,7 +110,7 @@ export function serveFor(operator: Operator, options: ServeOptions): Manifest[] 
     serviceAccount: identitiesOf(operator).functionsAccount,
     settings: { ...addresses, ...settings, ...tls.settings, ...(standalone && { LEVELSET_STANDALONE: "true" }) },
     secret: `${operator.name}-settings`,
-    nodeFlags: SERVE_NODE_FLAGS,
+    nodeFlags: standalone ? STANDALONE_NODE_FLAGS : [],
     memory: { request: "256Mi", limit: "1Gi" },
     drain: drainOf(groups, options),
     container: { lifecycle: { preStop: { sleep: { seconds: LINGER } } } },

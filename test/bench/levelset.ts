@@ -6,8 +6,9 @@ import { startProcess } from "levelset/testing";
 import { prepareStack } from "../../lib/dev/stack.ts";
 import { superviseHost } from "../../lib/dev/supervisor.ts";
 import { credentialsFrom } from "../../lib/hosts/settings/cluster-access.ts";
-import { RELAY_NODE_FLAGS, SERVE_NODE_FLAGS } from "../../lib/manifests/workloads.ts";
+import { RELAY_NODE_FLAGS } from "../../lib/manifests/workloads.ts";
 import { Lease } from "../../lib/model/builtins.ts";
+import { STANDALONE_NODE_FLAGS } from "../../lib/model/node-flags.ts";
 import { bundled } from "./arena.ts";
 import operator from "./operator.ts";
 
@@ -30,11 +31,9 @@ export function levelset({ workers = 1, env = {} } = {}) {
       keepCrds: true,
     });
     const entry = await bundled(arena, "host");
-    const host = (role, env, nodeFlags) =>
+    const host = (role, env, nodeFlags = []) =>
       superviseHost({ role, env, entry, module: "", log: arena.logFor(role), nodeFlags: [...nodeFlags, ...PROFILING] });
-    const functions = await Promise.all(
-      Array.from({ length: workers }, () => host("functions", stack.functionsEnv, SERVE_NODE_FLAGS)),
-    );
+    const functions = await Promise.all(Array.from({ length: workers }, () => host("functions", stack.functionsEnv)));
     const startedAt = performance.now();
     const relay = await host("relay", stack.relayEnv, RELAY_NODE_FLAGS);
     const workerPids = functions.map((worker, index) => [`worker${index + 1}`, worker.current().pid]);
@@ -80,7 +79,7 @@ export async function standalone({ admin, dir, logFor }) {
   const entry = await bundled({ dir }, "serve");
   const env = { ...UNLIMITED, ...inPod, LEVELSET_STANDALONE: "true", LEVELSET_PORT: "0" };
   const startedAt = performance.now();
-  const replica = startProcess(process.execPath, [...SERVE_NODE_FLAGS, ...PROFILING, entry], {
+  const replica = startProcess(process.execPath, [...STANDALONE_NODE_FLAGS, ...PROFILING, entry], {
     env,
     log: logFor("standalone"),
   });

@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
+import { STANDALONE_NODE_FLAGS } from "../../model/node-flags.ts";
 import type { Operator } from "../../model/operator.ts";
 import { startFunctions } from "../polling/functions-host.ts";
 import { type FunctionsOptions, RETIRING } from "../polling/supervision.ts";
@@ -27,6 +28,8 @@ export function isWorker(): boolean {
 
 export async function runWorker(operator: Operator, options: FunctionsOptions = {}): Promise<void> {
   const runs: FinishedRun[] = [];
+  // They are in force by now. A controller's thread that is given `process.execArgv` would refuse them.
+  process.execArgv = process.execArgv.filter((flag) => !STANDALONE_NODE_FLAGS.includes(flag));
   // Without this it would outlive a killed parent.
   process.once("disconnect", () => process.kill(process.pid, "SIGTERM"));
   const start = isStandalone(process.env) ? startStandaloneWorker : startFunctions;
